@@ -194,6 +194,7 @@ impl Draft {
             doubt,
         } = self.placement(visit)?;
         let extras = Extras {
+            planning: None,
             settings: self.settings()?,
             attachments: Vec::new(),
         };

@@ -195,9 +195,9 @@ impl RunFolder {
         let left: Option<Vec<Proposal>> =
             untrusted::json(&self.proposals_file(), MAX_SESSION_FILE_BYTES);
         // The session may have written the file itself, and not through its tool.
-        let checked = |Proposal { title, body }| {
+        let checked = |Proposal { title, body, on }| {
             let title = checked_title(&title, &body).ok()?;
-            Some(Proposal { title, body })
+            Some(Proposal { title, body, on })
         };
         left.into_iter()
             .flatten()

@@ -51,8 +51,10 @@ pub(super) const LISTED_FLAGS: [&str; 15] = [
     "--add-dir",
 ];
 
-/// The only tools of a second-opinion session, besides `finding`.
+/// The only tools of a second opinion or a plan, besides the worker's own.
 const READING_TOOLS: &str = "Read,Glob,Grep";
+/// A plan gets these too, if tasks do.
+const WEB_TOOLS: &str = "WebFetch,WebSearch";
 
 /// What a session is there for.
 #[derive(Clone, Copy)]
@@ -117,6 +119,11 @@ impl Invocation<'_> {
         matches!(self.role, Role::Reader { .. })
     }
 
+    /// A session that can only read has no hook, no server of its owner's, and no tool that writes.
+    fn only_reads(&self) -> bool {
+        self.is_a_readers() || self.run.plan.is_planning
+    }
+
     fn own_folder(&self) -> RunFolder {
         self.folder.of_next_session(self.run)
     }
@@ -173,13 +180,15 @@ impl Invocation<'_> {
     /// One value of the wrong type would make the CLI silently ignore this whole file.
     fn write_settings(&self, variables: &BTreeMap<String, String>) -> Result<()> {
         let hooks = match self.role {
-            Role::Author { remind } => hook_settings(self.run, self.folder, remind)?,
-            Role::Reader { .. } => json!({}),
+            Role::Author { remind } if !self.only_reads() => {
+                hook_settings(self.run, self.folder, remind)?
+            }
+            _ => json!({}),
         };
         let settings = json!({
             // These two keys override other settings files, which could disable the author's guard,
             // run a hook that changes files in the reader's session, or supply an API key.
-            "disableAllHooks": self.is_a_readers(),
+            "disableAllHooks": self.only_reads(),
             "apiKeyHelper": "",
             "env": variables,
             "hooks": hooks,
@@ -205,19 +214,22 @@ impl Invocation<'_> {
     }
 
     /// The tools to allow in addition to the worker's MCP tools.
-    fn allowed_tools(&self) -> &[String] {
-        match self.role {
-            Role::Author { .. } => &self.run.plan.settings.allowed_tools,
-            // The reader needs no permission to read its own folders. Allowing `Read` would let it read anywhere.
-            Role::Reader { .. } => &[],
+    fn allowed_tools(&self) -> Vec<String> {
+        let mut tools = self.run.plan.settings.allowed_tools.clone();
+        // A session needs no permission to read its own folders. Allowing `Read` would let it read anywhere.
+        if self.only_reads() {
+            let is_of_the_web =
+                |tool: &String| WEB_TOOLS.split(',').any(|name| tool.starts_with(name));
+            tools.retain(|tool| !self.is_a_readers() && is_of_the_web(tool));
         }
+        tools
     }
 
     fn expectations(&self) -> Expectations {
-        let mut servers = servers::named_in(self.allowed_tools());
+        let mut servers = servers::named_in(&self.allowed_tools());
         servers.push(MCP_SERVER.to_owned());
         Expectations {
-            guarded: (!self.is_a_readers()).then(|| self.run.id.clone()),
+            guarded: (!self.only_reads()).then(|| self.run.id.clone()),
             allow_overage: self.allow_overage,
             servers,
         }
@@ -229,6 +241,7 @@ impl Invocation<'_> {
         } = &self.run.plan;
         let (folder, allowance) = (self.own_folder(), self.allowance());
         let (mode, own_model) = match self.role {
+            Role::Author { .. } if self.only_reads() => (PermissionMode::DontAsk, None),
             Role::Author { .. } => (settings.permission_mode, None),
             Role::Reader { .. } => {
                 let model = terms
@@ -263,7 +276,7 @@ impl Invocation<'_> {
 
         // A flag that takes a list is joined to it with `=`, or it would swallow the next argument.
         let mut allowed = vec![format!("mcp__{MCP_SERVER}")];
-        allowed.extend_from_slice(self.allowed_tools());
+        allowed.extend(self.allowed_tools());
         argv.push(format!("--mcp-config={}", folder.mcp_config().display()));
         argv.push(format!("--allowedTools={}", allowed.join(",")));
         argv.push(format!(
@@ -277,6 +290,16 @@ impl Invocation<'_> {
             // The author could have edited the workplace's settings, instructions and servers, so skip them.
             argv.extend(["--setting-sources=user", "--strict-mcp-config"].map(str::to_owned));
             attachments.push(folder.attachments());
+        } else if self.only_reads() {
+            let web = if self.allowed_tools().is_empty() {
+                ""
+            } else {
+                &format!(",{WEB_TOOLS}")
+            };
+            argv.extend([
+                format!("--tools={READING_TOOLS}{web}"),
+                "--strict-mcp-config".to_owned(),
+            ]);
         }
         attachments.retain(|folder| folder.is_dir());
         for folder in self.run.given_folders().chain(&attachments) {

@@ -24,8 +24,7 @@ use crate::process::redact::Redactor;
 
 const JOURNAL: &str = "Write this session's journal entry. The reviewer reads it, and later sessions recall it. \
     Call it once, before you stop; a second call replaces the first.";
-const PROPOSE: &str =
-    "Propose follow-up work that is outside this task. A person decides whether it is released.";
+const PROPOSE: &str = "Propose follow-up work that is outside this task, or a step of a plan. A person decides whether it is released.";
 const FINDING: &str = "Report one fault that you have found in the work. Only what is reported here reaches \
     anyone. It is refused unless its quote stands in that file, or in that file's part of the change.";
 
@@ -109,17 +108,31 @@ impl Tools {
     }
 
     fn propose_task(&self, arguments: JsonObject) -> Result<String> {
-        let Proposal { title, body } = self.read(&arguments)?;
+        let Proposal { title, body, on } = self.read(&arguments)?;
         let title = checked_title(&title, &body).map_err(anyhow::Error::msg)?;
         let mut proposals = self.folder.proposals();
-        proposals.retain(|earlier| earlier.title != title);
+        // One with the title of an earlier one takes its place, so that the numbers stay.
+        let earlier = proposals.iter().position(|earlier| earlier.title == title);
+        let index = earlier.unwrap_or(proposals.len());
         ensure!(
-            proposals.len() < MAX_PROPOSALS,
+            on.is_none_or(|number| (1..=index).contains(&number)),
+            "this is proposal {}, and `on` must be the number of an earlier one",
+            index + 1
+        );
+        ensure!(
+            index < MAX_PROPOSALS,
             "a run may propose {MAX_PROPOSALS} tasks; put the rest in the journal"
         );
-        proposals.push(Proposal { title, body });
+        let proposal = Proposal { title, body, on };
+        match earlier {
+            Some(index) => proposals[index] = proposal,
+            None => proposals.push(proposal),
+        }
         write_json(&self.folder.proposals_file(), &proposals)?;
-        Ok("Recorded. It is filed, unreleased, when this session ends.".to_owned())
+        Ok(format!(
+            "Recorded as proposal {}. It is filed, unreleased, when this session ends.",
+            index + 1
+        ))
     }
 
     fn finding(&self, reading: &ReviewInput, arguments: JsonObject) -> Result<String> {

@@ -19,11 +19,12 @@ const JOURNAL_AGAIN: &str = "Before that, call the `mcp__worker__journal` tool a
 const SKILL: &str = "execute-task";
 const MAX_NAMED_FILES: usize = 30;
 /// The tags that mark the prompt's parts.
-const TAGS: [&str; 11] = [
+const TAGS: [&str; 12] = [
     "change",
     "commits",
     "feedback",
     "findings",
+    "plan",
     "pull-request",
     "recall",
     "task",
@@ -228,6 +229,40 @@ pub fn task_body(run: &Run, text: &str, review: &str, has_skill: bool) -> String
          to the org's journal directly instead, that entry must hold the whole token. \
          Then end with a short report for the reviewer.",
         id = run.subject,
+    )
+}
+
+/// The body of a session that plans a task. `earlier` describes the steps that it had before.
+pub fn planning_body(run: &Run, text: &str, review: &str, earlier: &str) -> String {
+    let mut task = task_and_review(run, text, review);
+    if !earlier.is_empty() {
+        task += &format!("<plan>\n{}\n</plan>\n\n", escape_tags(earlier));
+    }
+    format!(
+        "Plan task {id}, below, and do not carry it out. You can read the current folder, and cannot change or run \
+         anything.\n\n{task}\
+         Read what you need, and be quick: a person waits for the plan. Sessions will then carry it out overnight, \
+         when nobody can be asked.\n\n\
+         If the plan depends on something that only that person can decide, propose no step, and put all of your \
+         questions under `needs_human`, each with the answer that you would choose.\n\n\
+         Otherwise call `mcp__worker__propose_task` for each step, in order. Each starts from the work of the one before, \
+         is small enough to review in a few minutes, and leaves the tests passing. Its body says what to do, where, and \
+         how it will be verified. Use as few steps as that allows: one step is a good plan. Make no step of reading, \
+         planning or testing alone.\n\n\
+         This session's token is {token}\n\
+         Before you stop, call `mcp__worker__journal` with the approach and what you have assumed. The session of each step \
+         gets that summary. Then end with a short report for the reviewer.",
+        id = run.subject,
+        token = token(&run.id),
+    )
+}
+
+/// A paragraph that shows a step's session the whole `plan`. It starts with a blank line.
+pub fn plan_paragraph(plan: &str) -> String {
+    format!(
+        "\n\nThis task is one step of a plan that a person has accepted. Do all of this step, and nothing of the \
+         later ones. Do not plan it again.\n\n<plan>\n{}\n</plan>",
+        escape_tags(plan)
     )
 }
 

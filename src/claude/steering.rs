@@ -12,6 +12,7 @@ use crate::files::{create_folder, entries, write_atomically};
 use crate::model::signal::Signal;
 
 const HEADING: &str = "A message from the operator who queued this work:";
+const SIGNAL: &str = "signal-";
 const WAITING: &str = "waiting";
 const DELIVERED: &str = "delivered";
 
@@ -33,7 +34,7 @@ impl RunFolder {
 
     pub fn pass_on(&self, signal: &Signal) -> Result<()> {
         self.steer(
-            &format!("signal-{}", signal.id),
+            &format!("{SIGNAL}{}", signal.id),
             &format!("New standing guidance: {}", signal.worded()),
         )
     }
@@ -41,6 +42,19 @@ impl RunFolder {
     pub fn delivered_steers(&self) -> Vec<String> {
         self.steers(DELIVERED)
             .iter()
+            .filter_map(|path| fs::read_to_string(path).ok())
+            .collect()
+    }
+
+    /// A person's steers that no hook has passed on. A signal is not among them, since later sessions get it.
+    pub fn undelivered_steers(&self) -> Vec<String> {
+        let is_a_signal = |path: &&PathBuf| {
+            path.file_name()
+                .is_some_and(|name| name.to_string_lossy().starts_with(SIGNAL))
+        };
+        let waiting = self.steers(WAITING);
+        let steers = waiting.iter().filter(|path| !is_a_signal(path));
+        steers
             .filter_map(|path| fs::read_to_string(path).ok())
             .collect()
     }

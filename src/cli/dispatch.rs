@@ -10,8 +10,8 @@ use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand}
 
 use super::{
     control, cost, diff, digest, doctor, guard, help, init, internal, job, journal, logs, memory,
-    metrics, once, output, reference, review, run, runs, sandbox, service, signal, status, store,
-    task, why,
+    metrics, once, output, reference, review, run, runs, sandbox, service, signal, skill, status,
+    store, task, why,
 };
 use crate::config::location::{CONFIG_VAR, Location};
 use crate::config::{self, Config};
@@ -48,10 +48,13 @@ pub(super) struct Globals {
 }
 
 impl Globals {
+    pub(super) fn names_a_config(&self) -> bool {
+        self.config.is_some() || std::env::var_os(CONFIG_VAR).is_some()
+    }
+
     pub(super) fn location(&self) -> Result<Location> {
         // A session that works on a project which uses this program may bring a config of its own.
-        let is_named = self.config.is_some() || std::env::var_os(CONFIG_VAR).is_some();
-        if std::env::var_os(SANDBOX_VAR).is_some() && !is_named {
+        if std::env::var_os(SANDBOX_VAR).is_some() && !self.names_a_config() {
             return Err(bad_input!(
                 "inside the sandbox, the worker's config and store are out of sight; only `journal add` works here"
             ));
@@ -70,7 +73,7 @@ impl Globals {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Write a working config for the current folder
+    /// Write a working config for the current checkout, or add that to the config
     Init(init::Args),
     /// Check everything that a night needs
     Doctor(doctor::Args),
@@ -84,6 +87,9 @@ enum Command {
     /// Set the daemon up under systemd
     #[command(subcommand)]
     Service(service::Command),
+    /// Let your own Claude Code queue tasks
+    #[command(subcommand)]
+    Skill(skill::Command),
     /// List scheduled jobs
     #[command(subcommand)]
     Job(job::Command),
@@ -213,6 +219,7 @@ async fn dispatch() -> Result<Conclusion> {
         Command::Init(args) => init::run(&globals, args).await?,
         Command::Run => run::run(&globals).await?,
         Command::Service(command) => service::run(&globals, command)?,
+        Command::Skill(command) => skill::run(&globals, command)?,
         Command::Job(command) => job::run(&globals, command).await?,
         Command::Task(command) => task::run(&globals, command).await?,
         Command::Runs(args) => runs::run(&globals, args).await?,

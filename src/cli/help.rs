@@ -26,6 +26,7 @@ const GROUPS: [(&str, &[&str]); 7] = [
             "doctor",
             "run",
             "service",
+            "skill",
             "schema",
             "completions",
             "man",

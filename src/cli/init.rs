@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{ErrorKind, IsTerminal, Write, stdin, stdout};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 
@@ -12,13 +12,15 @@ use super::{doctor, suggest};
 use crate::config::bindings::{NotionId, SCHEMA_FILE};
 use crate::config::location::{Location, home};
 use crate::config::schema::FileKind;
-use crate::config::{Name, TrackerKind};
+use crate::config::{Config, Name, TrackerKind, edit};
 use crate::files::{create_folder, write_atomically, write_json_once};
 use crate::model::error::bad_input;
+use crate::model::terms::Isolation;
 use crate::model::text::{one_line, shell_word};
 use crate::process::environment::Environment;
 use crate::process::parent::WaitContext;
 use crate::process::sandbox::trial;
+use crate::queue::placement;
 use crate::store::Access;
 use crate::tracker::notion;
 
@@ -35,9 +37,16 @@ pub struct Args {
 
 pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     let Some(link) = args.notion else {
-        let lines = write_config(globals, args.org.name()).await?;
+        let lines = match checkout_here()?.filter(|_| {
+            globals
+                .location()
+                .is_ok_and(|location| location.path.exists())
+        }) {
+            Some(checkout) => add_workplace(&globals.config()?, args.org.name(), &checkout)?,
+            None => write_config(globals, args.org.name()).await?,
+        };
         say(&lines[0])?;
-        offer_a_rehearsal(globals).await?;
+        offer_a_rehearsal(globals, args.org.name()).await?;
         return lines[1..].iter().try_for_each(say);
     };
     let page = NotionId::parse_page(&link)
@@ -78,13 +87,19 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     say("  agent-worker doctor")
 }
 
-/// Offers a rehearsal, but only on a terminal and if the new config has a command to run.
-async fn offer_a_rehearsal(globals: &Globals) -> Result<()> {
+/// Offers to rehearse this checkout, but only on a terminal and if the config has a command to run there.
+async fn offer_a_rehearsal(globals: &Globals, org: Option<&str>) -> Result<()> {
     let config = globals.config()?;
-    let mut all_rules = config.orgs.iter().flat_map(|org| org.all_rules());
+    let checkout = checkout_here()?.unwrap_or_default();
+    let Ok(placement) = placement::place(&config, org, None, &checkout) else {
+        return Ok(());
+    };
     if !stdin().is_terminal()
         || !stdout().is_terminal()
-        || !all_rules.any(|rules| rules.terms.runs_something())
+        || !config
+            .rules(placement.org, &checkout)
+            .terms
+            .runs_something()
     {
         return Ok(());
     }
@@ -94,7 +109,14 @@ async fn offer_a_rehearsal(globals: &Globals) -> Result<()> {
     let mut answer = String::new();
     stdin().read_line(&mut answer)?;
     if answer.trim().to_lowercase().starts_with('y') {
-        doctor::print(&doctor::rehearse(globals, None, None).await?)?;
+        doctor::print(
+            &doctor::rehearse(
+                globals,
+                Some(&placement.org.name),
+                Some(&placement.workplace),
+            )
+            .await?,
+        )?;
     }
     Ok(())
 }
@@ -108,7 +130,8 @@ async fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String
     // Identities share a config folder, and must not run each other's jobs.
     let jobs = identity.map_or_else(|| "jobs".to_owned(), |name| format!("jobs-{name}"));
     let here = std::env::current_dir().context("cannot tell the current folder")?;
-    let checkout = here.ancestors().find(|folder| folder.join(".git").exists());
+    let checkout = checkout_here()?;
+    let checkout = checkout.as_deref();
     let root = checkout.and_then(Path::parent).unwrap_or(&here);
     // A JSON string is a YAML string too, whatever the path holds.
     let quoted = serde_json::to_string(root)
@@ -122,11 +145,25 @@ async fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String
         .err();
     let mut text = TEMPLATE
         .replace("{sandbox}", &sandbox_keys(obstacle.as_ref()))
+        // Outside the sandbox, a page that a session fetches could lead it to all of its owner's files.
+        .replace(
+            "{tools}",
+            if obstacle.is_none() {
+                "Bash, WebFetch, WebSearch"
+            } else {
+                "Bash"
+            },
+        )
         .replace("{org}", &org)
         .replace("{jobs}", &jobs)
         .replace("{root}", &quoted);
     let suggestion = checkout.and_then(suggest::for_checkout);
-    text.extend(suggestion.iter().map(|found| found.workplace_keys(&repo)));
+    if let Some(found) = &suggestion {
+        text += &format!(
+            "    workplaces:\n{}",
+            textwrap::indent(&found.workplace_entry(&repo), "      ")
+        );
+    }
     let written = path
         .parent()
         .map_or(Ok(()), fs::create_dir_all)
@@ -134,7 +171,7 @@ async fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String
     match written.and_then(|mut file| file.write_all(text.as_bytes())) {
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             return Err(bad_input!(
-                "{} already exists, and was left as it is; edit it, or pass --config",
+                "{} already exists, and was left as it is; run this in a checkout to add that, or pass --config",
                 path.display()
             ));
         }
@@ -152,9 +189,7 @@ async fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String
     }
     let has_a_check = suggestion.is_some_and(|found| found.has_a_check());
     if checkout.is_some() && !has_a_check {
-        note(format!(
-            "warning: no command was found that tests {repo}, so no task there gets a verdict; add one under `checks`"
-        ));
+        warn_of_no_check(&repo);
     }
     if home()
         .and_then(|home| Ok(home.canonicalize()?))
@@ -166,24 +201,81 @@ async fn write_config(globals: &Globals, org: Option<&str>) -> Result<Vec<String
             root.display()
         ));
     }
+    let done = format!(
+        "Wrote {}, with the root {}.",
+        path.display(),
+        root.display()
+    );
+    Ok(with_next_steps(done, &repo, has_a_check))
+}
+
+/// Adds the checkout's suggested keys to a config that exists. Returns what to tell the user, as `write_config` does.
+fn add_workplace(config: &Config, org: Option<&str>, checkout: &Path) -> Result<Vec<String>> {
+    let path = config.path.display();
+    let Ok(placement) = placement::place(config, org, None, checkout) else {
+        let folder = config
+            .org_folders(config.orgs(org)?[0])
+            .pop()
+            .unwrap_or_default();
+        return Err(bad_input!(
+            "{} is outside {}, where the worker looks for checkouts. Move or clone it there, and run this again; or give it a \
+             worker of its own with `agent-worker init --identity NAME`",
+            checkout.display(),
+            folder.display()
+        ));
+    };
+    let (org, name) = (placement.org, &placement.workplace);
+    let terms = &config.rules(org, checkout).terms;
+    let is_it = |known: &String| placement::is_same(config, org, known, name);
+    let mut suggestion = suggest::for_checkout(checkout);
+    let mut has_a_check = !terms.checks.is_empty();
+    let done = match &mut suggestion {
+        _ if org.workplaces.keys().any(is_it) => {
+            format!("{path} has {name} already, and was left as it is.")
+        }
+        None => format!("{name} needs no keys of its own, so {path} was left as it is."),
+        Some(found) => {
+            if terms.isolation == Isolation::None {
+                found.drop_keys_of_worktrees();
+            }
+            edit::add_workplace(&config.path, &org.name, &found.workplace_entry(name))?;
+            has_a_check |= found.has_a_check();
+            format!("Added {name} to {path}. A running worker reads that by itself.")
+        }
+    };
+    if !has_a_check {
+        warn_of_no_check(name);
+    }
+    Ok(with_next_steps(done, name, has_a_check))
+}
+
+fn checkout_here() -> Result<Option<PathBuf>> {
+    let here = std::env::current_dir().context("cannot tell the current folder")?;
+    let checkout = here.ancestors().find(|folder| folder.join(".git").exists());
+    Ok(checkout.map(Path::to_owned))
+}
+
+fn warn_of_no_check(repo: &str) {
+    note(format!(
+        "warning: no command was found that tests {repo}, so no task there gets a verdict; add one under `checks`"
+    ));
+}
+
+fn with_next_steps(done: String, repo: &str, has_a_check: bool) -> Vec<String> {
     let rehearse = if has_a_check {
         "\n  agent-worker doctor --rehearse"
     } else {
         ""
     };
-    Ok(vec![
-        format!(
-            "Wrote {}, with the root {}.",
-            path.display(),
-            root.display()
-        ),
+    vec![
+        done,
         format!("Next:\n\n  agent-worker doctor{rehearse}"),
         format!(
             "  agent-worker task add \"TITLE\" --workplace {} --ready",
-            shell_word(&repo)
+            shell_word(repo)
         ),
         "  agent-worker once".to_owned(),
-    ])
+    ]
 }
 
 /// The `sandbox` block of a new config. It is enabled unless there is an `obstacle`.

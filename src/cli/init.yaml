@@ -10,10 +10,12 @@ jobs_dir: {jobs}
 task:
   # Named here, because the CLI's default varies with the login.
   model: opus
+  # A whole task often takes over 100 turns.
+  max_turns: 300
   # Bash lets a session run any shell command, unasked: that is how it builds and tests.
   # With the sandbox off, it also reaches all your files. To narrow it, list rules such
   # as "Bash(cargo test:*)". With an empty list, a session can only read and edit files.
-  allowed_tools: [Bash]
+  allowed_tools: [{tools}]
 
 # An org has one queue and one journal. They are in the state folder, unless `init --notion`
 # has bound the org to Notion.

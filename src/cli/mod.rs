@@ -26,6 +26,7 @@ mod runs;
 mod sandbox;
 mod service;
 mod signal;
+mod skill;
 mod status;
 mod store;
 mod suggest;

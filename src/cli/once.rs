@@ -6,8 +6,8 @@ use serde_json::json;
 use super::output::{self, Format, note, say};
 use super::{Conclusion, Globals};
 use crate::config::Config;
-use crate::daemon::Daemon;
 use crate::daemon::scheduler::SchedulerPass;
+use crate::daemon::{Daemon, Scope};
 use crate::limits::admission::explain;
 use crate::limits::decision::Refusal;
 use crate::model::run::{Kind, Outcome, Run};
@@ -23,6 +23,9 @@ pub struct Args {
     /// Run this one job now, whatever its schedule says, and no task
     #[arg(long, value_name = "NAME")]
     job: Option<String>,
+    /// Run one plan of this org, and nothing else. `task add --plan` uses it where no worker is running
+    #[arg(long, hide = true, conflicts_with_all = ["job", "dry_run"])]
+    plan_of: Option<String>,
     #[command(flatten)]
     format: Format,
 }
@@ -32,7 +35,12 @@ pub async fn run(globals: &Globals, args: Args) -> Result<Conclusion> {
         return dry_run(globals, &args).await;
     }
     let daemon = Daemon::start(globals.config()?, "once", !args.format.json).await?;
-    let pass = daemon.once(args.job.as_deref()).await?;
+    let scope = match (&args.job, &args.plan_of) {
+        (Some(name), _) => Scope::Job(name),
+        (None, Some(org)) => Scope::PlanOf(org),
+        (None, None) => Scope::All,
+    };
+    let pass = daemon.once(scope).await?;
     if args.format.json {
         output::json(
             &json!({ "runs": pass.runs, "errors": pass.errors, "refusals": pass.refusals.iter().map(ToString::to_string).collect::<Vec<_>>() }),

@@ -53,8 +53,12 @@ impl Suggestion {
         !self.check.is_empty()
     }
 
-    /// The YAML of an org's `workplaces` block, with one entry for `name`.
-    pub fn workplace_keys(&self, name: &str) -> String {
+    pub fn drop_keys_of_worktrees(&mut self) {
+        (self.caches, self.setup) = (&[], &[]);
+    }
+
+    /// The YAML of the entry `name` of an org's `workplaces`, with no indent.
+    pub fn workplace_entry(&self, name: &str) -> String {
         let Self {
             marker,
             caches,
@@ -69,35 +73,32 @@ impl Suggestion {
             format!("[{}]", quoted.join(", "))
         };
         let mut lines = format!(
-            "    # Suggested for its {marker}. Read these, since they run unattended.\n    workplaces:\n      {}:\n",
+            "# Suggested for its {marker}. Read these, since they run unattended.\n{}:\n",
             json!(name)
         );
         if !caches.is_empty() {
             lines += &format!(
-                "        # These ignored folders are kept from one task to the next.\n        caches: {}\n",
+                "  # These ignored folders are kept from one task to the next.\n  caches: {}\n",
                 list(caches)
             );
         }
         if !setup.is_empty() {
             lines += &format!(
-                "        # This runs in each new worktree, and before the checks.\n        setup: {}\n",
+                "  # This runs in each new worktree, and before the checks.\n  setup: {}\n",
                 list(setup)
             );
         }
         if !check.is_empty() {
-            lines += "        # These run after each session, and before a change lands.\n        checks:\n";
-            lines += &format!(
-                "          - name: tests\n            argv: {}\n",
-                list(check)
-            );
+            lines += "  # These run after each session, and before a change lands.\n  checks:\n";
+            lines += &format!("    - name: tests\n      argv: {}\n", list(check));
         }
         if let Some(report) = report {
-            lines += "            # From this the worker reads each test by name.\n";
-            lines += &format!("            report: {}\n", json!(report));
+            lines += "      # From this the worker reads each test by name.\n";
+            lines += &format!("      report: {}\n", json!(report));
         }
         if !tests.is_empty() {
-            lines += "            # Have it write JUnit XML and name that as `report`, to get each test by name.\n";
-            lines += &format!("            tests: {}\n", list(tests));
+            lines += "      # Have it write JUnit XML and name that as `report`, to get each test by name.\n";
+            lines += &format!("      tests: {}\n", list(tests));
         }
         lines
     }

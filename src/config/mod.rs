@@ -2,6 +2,7 @@
 
 pub mod bindings;
 mod cron_line;
+pub mod edit;
 mod file;
 mod guard;
 pub mod job;

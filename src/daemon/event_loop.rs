@@ -27,6 +27,16 @@ use crate::upgrade;
 
 const PRUNE_INTERVAL: Duration = Duration::from_hours(6);
 
+/// What a single pass may start.
+#[derive(Clone, Copy)]
+pub enum Scope<'a> {
+    All,
+    /// Only this job, whatever its schedule says.
+    Job(&'a str),
+    /// Only a plan of this org.
+    PlanOf(&'a str),
+}
+
 pub struct Daemon {
     resources: Rc<Resources>,
     scheduler: Scheduler,
@@ -39,6 +49,8 @@ pub struct Daemon {
     presence: Option<Presence>,
     /// `None` for `once`, which does not reload.
     hangup: Option<Signal>,
+    /// The config file as it was when it was last loaded or refused.
+    config_text: Option<Vec<u8>>,
     /// Why the last reload was refused.
     refused_config: Option<String>,
     /// Something has happened that the last pass may not have seen.
@@ -65,6 +77,7 @@ impl Daemon {
             heartbeat: Heartbeat::new(&deadlines),
             presence: Presence::start(&resources).await,
             hangup: None,
+            config_text: std::fs::read(&resources.config.path).ok(),
             refused_config: None,
             is_pass_wanted: false,
             resources,
@@ -72,17 +85,18 @@ impl Daemon {
         })
     }
 
-    /// Makes one pass, or runs only `job`, whatever its schedule says.
-    pub async fn once(mut self, job: Option<&str>) -> Result<SchedulerPass> {
+    /// Makes one pass.
+    pub async fn once(mut self, scope: Scope<'_>) -> Result<SchedulerPass> {
         self.wake_up.watch(&self.resources.config);
-        match job {
-            Some(name) => self.scheduler.begin_pass_for_job(name).await?,
-            None => self.scheduler.begin_pass().await,
+        match scope {
+            Scope::All => self.scheduler.begin_pass().await,
+            Scope::Job(name) => self.scheduler.begin_pass_for_job(name).await?,
+            Scope::PlanOf(org) => self.scheduler.begin_pass_for_plan(org).await?,
         }
         self.work_while(Scheduler::is_busy).await?;
         let mut pass = self.end_pass().await;
         // If a job that was asked for by name is refused, report the refusal as an error.
-        if job.is_some() && pass.runs.is_empty() {
+        if matches!(scope, Scope::Job(_)) && pass.runs.is_empty() {
             pass.errors
                 .extend(pass.refusals.first().map(ToString::to_string));
         }
@@ -193,6 +207,9 @@ impl Daemon {
             cause = self.wake_up.wait() => Some(cause),
             () = self.resources.store.news() => Some(WakeReason::Change),
         };
+        if cause.is_some() && self.hangup.is_some() && self.read_config() != self.config_text {
+            self.reload().await;
+        }
         self.is_pass_wanted |= cause == Some(WakeReason::Change);
         self.deadline.expect(Duration::ZERO);
         cause
@@ -205,8 +222,14 @@ impl Daemon {
         pass
     }
 
+    fn read_config(&self) -> Option<Vec<u8>> {
+        std::fs::read(&self.resources.config.path).ok()
+    }
+
     /// Reloads the config. A live run keeps the config that it started with.
     async fn reload(&mut self) {
+        self.config_text = self.read_config();
+        self.is_pass_wanted = true;
         match reloaded(&self.resources.config) {
             Ok(config) => {
                 self.resources = Rc::new(Resources::new(config, self.resources.store.clone()));

@@ -13,5 +13,5 @@ mod status_line;
 mod wake_up;
 mod watchdog;
 
-pub use self::event_loop::Daemon;
+pub use self::event_loop::{Daemon, Scope};
 pub use self::scheduler::benchmark::claim_all;

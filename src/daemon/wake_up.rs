@@ -21,7 +21,7 @@ const YEAR_2200: Duration = Duration::from_secs(7_258_118_400);
 #[derive(Clone, Copy, PartialEq)]
 pub enum WakeReason {
     Timer,
-    /// The clock was set, a job file changed, or a command woke the daemon.
+    /// The clock was set, a job file or the config changed, or a command woke the daemon.
     Change,
 }
 
@@ -96,12 +96,14 @@ impl WakeUp {
     pub fn watch(&self, config: &Config) {
         let changes =
             AddWatchFlags::IN_CLOSE_WRITE | AddWatchFlags::IN_MOVE | AddWatchFlags::IN_DELETE;
-        for folder in config
-            .jobs_dir
-            .as_deref()
-            .into_iter()
-            .chain([config.state.path()])
-        {
+        // An editor replaces the file, so its folder is watched. Like a job's, its name ends with `.yaml`.
+        let file = config.path.canonicalize().unwrap_or_default();
+        let folders = [
+            config.jobs_dir.as_deref(),
+            file.parent(),
+            Some(config.state.path()),
+        ];
+        for folder in folders.into_iter().flatten() {
             if let Some(files) = &self.files {
                 // A folder that does not exist yet is tried again next time.
                 files.inner.add_watch(folder, changes).ok();

@@ -206,7 +206,7 @@ impl OrgMemory<'_> {
             is_proposal: true,
             ..NewTask::default()
         };
-        let id = tracker::add_with_workplace_fallback(task, async |task| {
+        let id = tracker::add_proposal(task, async |task| {
             tracker::add_once(self.tracker(), task).await
         })
         .await?;

@@ -48,14 +48,21 @@ pub fn line(run: &Run) -> String {
         Some(Outcome::Succeeded) => {}
         Some(outcome) => parts.push(format!("the session ended as {outcome}")),
     }
-    if record
-        .change
-        .as_ref()
-        .is_some_and(|change| change.stat.files == 0)
-    {
-        parts.push("nothing changed".to_owned());
+    if run.plan.is_planning {
+        parts.push(match record.proposals.len() {
+            0 => "a plan with no steps yet".to_owned(),
+            steps => format!("a plan of {}", counted(steps, "step")),
+        });
+    } else {
+        if record
+            .change
+            .as_ref()
+            .is_some_and(|change| change.stat.files == 0)
+        {
+            parts.push("nothing changed".to_owned());
+        }
+        parts.extend(of_checks(&record.checks));
     }
-    parts.extend(of_checks(&record.checks));
     parts.extend(of_opinion(record));
     let others = run
         .flags

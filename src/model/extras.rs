@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::ids::TaskId;
 use super::settings::Settings;
 use super::text::counted;
 
@@ -16,11 +17,24 @@ pub const MAX_ATTACHMENT_BYTES: u64 = 10 << 20;
 pub struct Extras {
     pub settings: TaskSettings,
     pub attachments: Vec<Attachment>,
+    /// An edit cannot change this.
+    pub planning: Option<Planning>,
+}
+
+/// What a task has to do with a plan.
+#[derive(Debug, Clone, PartialEq)]
+pub enum Planning {
+    /// Its session only reads, and proposes the steps.
+    Plan,
+    /// It is a step of the plan that this task has made.
+    StepOf(TaskId),
 }
 
 impl Extras {
     pub fn is_empty(&self) -> bool {
-        self.settings == TaskSettings::default() && self.attachments.is_empty()
+        self.settings == TaskSettings::default()
+            && self.attachments.is_empty()
+            && self.planning.is_none()
     }
 }
 

@@ -16,6 +16,8 @@ pub enum Want {
     Command,
     JobSession,
     TaskSession,
+    /// A person waits for it, so it is not bound to `task_hours`.
+    PlanningSession,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -25,6 +27,8 @@ pub struct Plan {
     /// A command job uses only the timeout from these settings.
     pub settings: Settings,
     pub terms: Terms,
+    /// Whether the task's session only reads, and proposes the task's steps.
+    pub is_planning: bool,
     /// The checkouts that a task names besides its workplace.
     pub further_workplaces: Vec<PathBuf>,
     /// The task that this one builds on.

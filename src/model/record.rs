@@ -22,6 +22,8 @@ pub struct Record {
     pub summary: Option<String>,
     pub not_covered: Vec<String>,
     pub question: Option<String>,
+    /// The tasks that the session proposed. For a plan, its steps.
+    pub proposals: Vec<ProposedTask>,
     pub claims: Vec<Claim>,
     pub checks: Vec<CheckResult>,
     pub repairs: u32,
@@ -42,6 +44,28 @@ pub struct Record {
     pub steered: Vec<String>,
     /// The hosts that the run reached or was refused. `None` if it ran without a sandbox.
     pub hosts: Option<Traffic>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct ProposedTask {
+    pub title: String,
+    /// `None` until it is filed.
+    pub id: Option<TaskId>,
+}
+
+impl ProposedTask {
+    pub fn worded(&self) -> String {
+        match &self.id {
+            Some(id) => format!("task {id}, {}", self.title),
+            None => format!("{} (not filed)", self.title),
+        }
+    }
+}
+
+impl Record {
+    pub fn filed_proposals(&self) -> impl Iterator<Item = &TaskId> {
+        self.proposals.iter().flat_map(|proposal| &proposal.id)
+    }
 }
 
 /// A command that the session says it verified its work with.

@@ -242,6 +242,9 @@ impl Run {
     }
 
     pub fn want(&self) -> Want {
+        if self.plan.is_planning {
+            return Want::PlanningSession;
+        }
         self.plan.work.want()
     }
 

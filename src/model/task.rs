@@ -107,6 +107,18 @@ impl Links {
 }
 
 impl Task {
+    /// The Ready tasks run in the order of this key: plans first, and then by priority and age. Tasks that were added at
+    /// once go by their numbers.
+    pub fn place_in_queue(&self, is_a_plan: bool) -> impl Ord + use<> {
+        let priority = self.priority.unwrap_or(u32::MAX);
+        let number = self
+            .id
+            .rsplit('#')
+            .next()
+            .and_then(|number| number.parse::<u64>().ok());
+        (!is_a_plan, priority, self.created_at, number)
+    }
+
     pub fn links(&self) -> Links {
         Links {
             after: self.after.clone(),
@@ -157,6 +169,10 @@ pub struct Proposal {
     pub title: String,
     /// Why, and all that a session with no other context needs to do it.
     pub body: String,
+    /// The number of an earlier proposal of this session, if this one needs that one's work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "usize")]
+    pub on: Option<usize>,
 }
 
 /// The last line of a proposal's text begins with this, and ends with its session's token.
@@ -168,6 +184,13 @@ pub fn proposing_run(text: &str) -> Option<String> {
         .lines()
         .rfind(|line| line.starts_with(PROPOSAL_CREDIT))?;
     super::journal::sessions_in(credit).last()
+}
+
+/// A proposal's text without its last line, which says who proposed it.
+pub fn without_credit(text: &str) -> &str {
+    text.rsplit_once(&format!("\n{PROPOSAL_CREDIT}"))
+        .map_or(text, |(words, _)| words)
+        .trim()
 }
 
 /// Validates a task's title and body. Returns the title folded onto one line, or what is wrong.

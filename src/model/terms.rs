@@ -214,7 +214,11 @@ pub fn regex(pattern: &str) -> Result<regex::Regex, regex::Error> {
 
 /// The agent-worker commands that only a person may run. They would let a session release its own tasks,
 /// lift its own hold or limits, steer itself or stop the worker.
-const OPERATOR_ONLY_COMMANDS: [&str; 25] = [
+const OPERATOR_ONLY_COMMANDS: [&str; 29] = [
+    "skill install",
+    "task add --base",
+    "task add --plan",
+    "task add --pull-request",
     "task accept",
     "task amend",
     "task check",

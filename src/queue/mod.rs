@@ -4,6 +4,7 @@ pub mod add;
 pub mod base;
 pub mod links;
 pub mod placement;
+pub mod plan;
 mod predecessors;
 pub mod ready;
 pub mod task_list;

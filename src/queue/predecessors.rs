@@ -8,7 +8,7 @@ use anyhow::Result;
 use super::ready::Standing;
 use crate::model::change::{Change, Sharing};
 use crate::model::ids::{ClaimKey, TaskId};
-use crate::model::stack::{StackHistory, Upper, built_on_discarded, unfit_to_build_on};
+use crate::model::stack::{Opening, StackHistory, Upper, built_on_discarded, unfit_to_build_on};
 use crate::model::task::{Stage, Task};
 use crate::store::Store;
 use crate::store::notices::NoticeKind;
@@ -68,6 +68,15 @@ impl<'a> Predecessors<'a> {
 
     /// Why the task's dependencies keep it from starting, or `None` if they do not.
     pub async fn obstacle(&self, task: &Task) -> Result<Option<Standing>> {
+        // The branch of a pull request has all that its task builds on.
+        if task.on.is_some() || !task.after.is_empty() {
+            let own = self.store.change(&self.tracker.claim_key(&task.id)).await?;
+            if own.is_some_and(|change| {
+                Opening::of(&change, &[]) == Opening::FromPullRequest && change.run().is_some()
+            }) {
+                return Ok(None);
+            }
+        }
         let below = self.changes_below(task).await?;
         if let Some(rejected) = self.rejected_dependency(task, &below).await? {
             let reason = format!("it follows task {rejected}, which was rejected");

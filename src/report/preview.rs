@@ -15,7 +15,6 @@ use crate::limits::admission;
 use crate::limits::decision::{Admission, Refusal};
 use crate::model::hold::Hold;
 use crate::model::ids::TaskId;
-use crate::model::plan::Want;
 use crate::model::run::{Kind, Phase, Run};
 use crate::model::schedule::{Due, JobHistory};
 use crate::model::task::Task;
@@ -95,7 +94,6 @@ pub async fn preview(resources: &Resources, coverage: Coverage<'_>) -> Result<Pr
     }
     let admission = admission::read(resources).await?;
     preview.holds = admission.holds.clone();
-    let obstacle = admission.refusal(Want::TaskSession);
     let orgs = match coverage {
         Coverage::All => resources.config.orgs.as_slice(),
         Coverage::Tasks(org) => std::slice::from_ref(org),
@@ -113,9 +111,7 @@ pub async fn preview(resources: &Resources, coverage: Coverage<'_>) -> Result<Pr
     let mut orders = Vec::new();
     for org in orgs {
         let queue = Queue::new(resources, org).await?;
-        let tasks = preview
-            .tasks(resources, org, &queue, obstacle.as_ref())
-            .await;
+        let tasks = preview.tasks(resources, org, &queue, &admission).await;
         if is_the_night {
             let forecast = queue.forecast(&tasks).await?;
             if let Some(risk) = full_review(org, &forecast) {
@@ -155,7 +151,7 @@ impl Preview {
         resources: &Resources,
         org: &Org,
         queue: &Queue<'_>,
-        obstacle: Option<&Refusal>,
+        admission: &Admission,
     ) -> Vec<Task> {
         let config = &resources.config;
         let surveyed = queue.survey().await.unwrap_or_else(|error| {
@@ -175,7 +171,8 @@ impl Preview {
             {
                 self.risks.push(risk);
             }
-            let (action, detail) = match (standing, obstacle, &claimed) {
+            let obstacle = admission.refusal(queue.want_of(&task));
+            let (action, detail) = match (standing, &obstacle, &claimed) {
                 (Standing::PassedOver(kind, reason), ..) if kind.is_a_wait() => {
                     (Action::Wait, reason)
                 }

@@ -43,6 +43,7 @@ impl Ticket<'_> {
             store.drop_attachments(&self.claim_key).await?;
         }
         let extras = Extras {
+            planning: None,
             settings: request.settings,
             attachments: request.attachments,
         };

@@ -130,10 +130,20 @@ pub async fn steer(resources: &Resources, text: &str, shown: Option<&str>) -> Re
     let run = run.ok_or_else(|| {
         bad_input!("no session is under way; `agent-worker signal add` reaches later ones")
     })?;
-    if run.attempts.consultation.is_some() {
+    let obstacle = match run.phase {
+        _ if run.plan.is_planning => Some("only plans, and takes no steer"),
+        _ if run.attempts.consultation.is_some() => {
+            Some("has ended, and its second opinion takes no steer")
+        }
+        Phase::Exited | Phase::Verified | Phase::Journaled => {
+            Some("has ended, and its work is being checked")
+        }
+        _ => None,
+    };
+    if let Some(obstacle) = obstacle {
         return Err(bad_input!(
-            "the session of run {} has ended, and its second opinion takes no steer; send the task back with a comment once it is in Review",
-            run.short_id()
+            "the session of {} {obstacle}; send the task back with a comment once it is in Review",
+            run.name()
         ));
     }
     RunFolder::of(&resources.config.state, &run.id)

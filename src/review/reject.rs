@@ -11,6 +11,7 @@ use crate::change::decision_comment;
 use crate::model::change::{Change, Event};
 use crate::model::task::Stage;
 use crate::model::text::some_of;
+use crate::queue::plan::Planned;
 
 pub struct RejectRequest<'a> {
     pub comment: Option<&'a str>,
@@ -94,9 +95,19 @@ async fn close(
     };
     ticket.changes.apply(change, [rejected]).await?;
     ticket.save_reviewer_comment(request.comment).await;
+    let mut steps = Vec::new();
+    if ticket.changes.store().is_a_plan(&ticket.claim_key).await? {
+        steps = Planned::read(&ticket.changes, &ticket.task.id)
+            .await?
+            .close_steps()
+            .await?;
+    }
     ticket.close_with(comment, was_rejected).await?;
 
     let mut said = format!("Task {} is rejected.", ticket.task.id);
+    if !steps.is_empty() {
+        said += &format!(" So are its unreleased steps: {}.", steps.join(", "));
+    }
     if change
         .work()
         .any(|part| part.is_in_place && part.committed.is_some())

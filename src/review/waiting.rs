@@ -58,6 +58,8 @@ pub struct Waiting {
     pub on: Option<TaskId>,
     /// The pull request to which an accept pushes its work.
     pub pull_request: Option<String>,
+    /// For a plan, how many steps its last run has proposed.
+    pub steps: Option<usize>,
     #[serde(skip)]
     pub task: Task,
     #[serde(skip)]
@@ -189,6 +191,10 @@ pub async fn waiting(
             },
             on: task.on.clone(),
             pull_request: change.open_pull_requests().next().map(PullRequest::name),
+            steps: last_run
+                .as_ref()
+                .filter(|run| run.plan.is_planning)
+                .map(|run| run.record.proposals.len()),
             conflicts_with: Vec::new(),
             task: task.clone(),
             outlook,

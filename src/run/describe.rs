@@ -66,8 +66,10 @@ pub async fn session(
             )));
         }
     };
-    if is_a_readers {
+    if is_a_readers || run.plan.is_planning {
         child_setup.forbid_writing();
+    }
+    if is_a_readers {
         folder.show_attachments(context.config(), &mut child_setup);
     }
     let setup = OwnersSetup::of(start.environment);

@@ -1,20 +1,23 @@
-//! A run's tracker calls: reading and moving its task, and writing its entry, receipt and proposals.
+//! A run's tracker calls: reading and moving its task, and writing its entry and its receipt.
 
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
 use super::context::RunContext;
 use super::entry;
-use super::filing;
+use super::{filing, proposals};
 use crate::claude::folder::RunFolder;
-use crate::model::journal::{Entry, JournalFilter, token};
+use crate::model::ids::TaskId;
+use crate::model::journal::{Entry, JournalFilter};
 use crate::model::outbox::Owed;
-use crate::model::run::{Kind, Run};
-use crate::model::task::{NewTask, PROPOSAL_CREDIT, Stage};
+use crate::model::run::Run;
+use crate::model::task::Stage;
 use crate::resources::Resources;
 use crate::scrub::Scrubber;
-use crate::tracker::add_with_workplace_fallback;
 use crate::verify::receipt;
+
+/// The proposal that the tracker has just been found to have: its index, and its task.
+pub type Filed = Option<(usize, TaskId)>;
 
 /// `None` if the task is gone.
 pub async fn read_stage(context: &RunContext<'_>, run: &Run) -> Result<Option<Stage>> {
@@ -63,7 +66,12 @@ pub async fn has_entry(context: &RunContext<'_>, run: &Run) -> Result<bool> {
     Ok(true)
 }
 
-pub async fn has_arrived(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<bool> {
+pub async fn has_arrived(
+    context: &RunContext<'_>,
+    run: &Run,
+    owed: Owed,
+    filed: &mut Filed,
+) -> Result<bool> {
     let tracker = context.tracker()?;
     match owed {
         Owed::Account | Owed::Draft => {
@@ -81,16 +89,19 @@ pub async fn has_arrived(context: &RunContext<'_>, run: &Run, owed: Owed) -> Res
                 .any(|comment| comment.text.contains(&opening)))
         }
         Owed::Proposal(index) => {
-            let Some(proposed) = proposal(context, run, index).await? else {
-                return Ok(true);
-            };
-            let namesakes = tracker.tasks_titled(&proposed.title).await?;
-            Ok(namesakes.iter().any(|task| task.status != Stage::Done))
+            let found = proposals::find(context, run, index).await?;
+            *filed = found.map(|id| (index, id));
+            Ok(filed.is_some())
         }
     }
 }
 
-pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<()> {
+pub async fn create(
+    context: &RunContext<'_>,
+    run: &Run,
+    owed: Owed,
+    filed: &mut Filed,
+) -> Result<()> {
     let tracker = context.tracker()?;
     match owed {
         Owed::Account | Owed::Draft => {
@@ -111,17 +122,14 @@ pub async fn create(context: &RunContext<'_>, run: &Run, owed: Owed) -> Result<(
         }
         Owed::Filing => filing::file(context, run).await,
         Owed::Proposal(index) => {
-            // A nightly job tends to propose the same thing each night.
-            let is_open_already = has_arrived(context, run, owed).await?;
-            if !is_open_already && let Some(task) = proposal(context, run, index).await? {
-                add_with_workplace_fallback(task, async |task| tracker.add(task).await).await?;
-            }
+            let id = proposals::file(context, run, index).await?;
+            *filed = Some((index, id));
             Ok(())
         }
     }
 }
 
-async fn scrubber(context: &RunContext<'_>, run: &Run) -> Result<Scrubber> {
+pub(super) async fn scrubber(context: &RunContext<'_>, run: &Run) -> Result<Scrubber> {
     Ok(Scrubber::for_tracker(context.config(), context.tracker()?, run).await)
 }
 
@@ -146,30 +154,6 @@ pub async fn remember(context: &RunContext<'_>, run: &Run, entry: Entry) {
             run.short_id()
         );
     }
-}
-
-async fn proposal(context: &RunContext<'_>, run: &Run, index: usize) -> Result<Option<NewTask>> {
-    let Some(proposal) = context.folder.proposals().into_iter().nth(index) else {
-        return Ok(None);
-    };
-    let workplace = context
-        .config()
-        .workplace_name(context.org()?, &run.workplace);
-    let credit = format!(
-        "{PROPOSAL_CREDIT}{} {}, in {}",
-        run.kind,
-        run.subject,
-        token(&run.id)
-    );
-    let scrubber = scrubber(context, run).await?;
-    Ok(Some(NewTask {
-        title: scrubber.clean(&proposal.title),
-        body: format!("{}\n\n{credit}", scrubber.clean(proposal.body.trim())),
-        workplace: workplace.unwrap_or_default(),
-        beside: (run.kind == Kind::Task).then(|| run.task()),
-        is_proposal: true,
-        ..NewTask::default()
-    }))
 }
 
 fn entry_for(context: &RunContext<'_>, run: &Run, owed: Owed) -> Entry {

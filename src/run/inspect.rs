@@ -70,11 +70,16 @@ async fn examine(context: &RunContext<'_>, run: &Run) -> Result<FinishedWork> {
         let child_setup = sandbox::confine(context, run, &Environment::new(context.config())).await;
         policy.child_setup = child_setup.map_err(|error| format!("{error:#}"));
     }
-    // Each of these reads all the files of a different checkout, so they run concurrently.
-    let (mut comparisons, lost_in_original) = tokio::join!(
-        snapshots::compare_all(context, run),
-        others::losses_in_original(context, run)
-    );
+    let (mut comparisons, lost_in_original) = if run.plan.is_planning {
+        // It can write nothing, so whatever has changed meanwhile is its owner's doing.
+        Default::default()
+    } else {
+        // Each of these reads all the files of a different checkout, so they run concurrently.
+        tokio::join!(
+            snapshots::compare_all(context, run),
+            others::losses_in_original(context, run)
+        )
+    };
     let has_failed = lost_in_original.is_incomplete || comparisons.iter().any(Result::is_err);
     if has_failed && context.shutdown.interrupt.is_cancelled() {
         // git was interrupted. Stop here, so that the next start records the diff instead of losing it.

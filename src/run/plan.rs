@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use jiff::Timestamp;
@@ -20,6 +21,9 @@ use crate::process::environment::Environment;
 use crate::process::parent::WaitContext;
 use crate::resources::Resources;
 
+const PLANNING_TURNS: u32 = 80;
+const PLANNING_TIME: Duration = Duration::from_mins(20);
+
 /// The task or job that a run executes.
 pub enum Subject<'a> {
     Task {
@@ -36,6 +40,7 @@ pub enum Subject<'a> {
 pub struct OwnTerms {
     settings: TaskSettings,
     has_a_pull_request: bool,
+    is_a_plan: bool,
 }
 
 impl OwnTerms {
@@ -43,6 +48,7 @@ impl OwnTerms {
         let claim_key = resources.tracker(org).claim_key(&task.id);
         let change = resources.store.change(&claim_key).await?;
         Ok(Self {
+            is_a_plan: resources.store.is_a_plan(&claim_key).await?,
             settings: resources.store.task_settings(&claim_key).await?,
             has_a_pull_request: change
                 .is_some_and(|change| Opening::of(&change, &[]) == Opening::FromPullRequest),
@@ -50,6 +56,18 @@ impl OwnTerms {
     }
 
     fn apply_to(self, plan: &mut Plan) {
+        if self.is_a_plan {
+            plan.is_planning = true;
+            plan.settings.max_turns = plan.settings.max_turns.min(PLANNING_TURNS);
+            plan.settings.timeout = plan.settings.timeout.min(PLANNING_TIME);
+            // Nothing is built or checked.
+            plan.terms = Terms {
+                isolation: plan.terms.isolation,
+                base: plan.terms.base.take(),
+                sandbox: plan.terms.sandbox.clone(),
+                ..Terms::default()
+            };
+        }
         self.settings.apply_to(&mut plan.settings);
         // Another branch's files are never written to a person's checkout.
         if self.has_a_pull_request || self.settings.base.is_some() {

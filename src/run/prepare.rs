@@ -11,7 +11,7 @@ use super::context::RunContext;
 use super::describe::{self, SessionStart};
 use super::plan;
 use super::rework;
-use super::{Stopping, cost, opinion, others, snapshots, workplace};
+use super::{Stopping, cost, opinion, others, planning, snapshots, workplace};
 use crate::claude::feedback;
 use crate::claude::install::find_claude;
 use crate::claude::invocation::{Role, switches};
@@ -28,6 +28,8 @@ use crate::memory::health;
 use crate::memory::recall::Question;
 use crate::model::change::Change;
 use crate::model::external_failure::ExternalFailure;
+use crate::model::extras::Planning;
+use crate::model::ids::ClaimKey;
 use crate::model::plan::Work;
 use crate::model::pull_request::PullRequest;
 use crate::model::run::{AttemptResult, Kind, Run};
@@ -172,7 +174,28 @@ async fn task_brief(
             context.store().add_review_comments(last, &words).await?;
         }
     }
-    let attachments = copy_attachments(context, run).await?;
+    let mut attachments = Vec::new();
+    let mut body = prompt::task_body(run, &text, &review, has_skill);
+    match context.store().planning_of(&run.claim_key).await? {
+        Some(Planning::Plan) => {
+            body = prompt::planning_body(
+                run,
+                &text,
+                &review,
+                &planning::begin_again(context, run).await?,
+            )
+        }
+        Some(Planning::StepOf(plan)) => {
+            body += &prompt::plan_paragraph(&planning::for_a_step(context, run, &plan).await?);
+            attachments
+                .extend(copy_attachments(context, &context.tracker()?.claim_key(&plan)).await?);
+        }
+        None => {}
+    }
+    // A step's own file takes the place of its plan's.
+    let own = copy_attachments(context, &run.claim_key).await?;
+    attachments.retain(|path| !own.contains(path));
+    attachments.extend(own);
     if run.plan.terms.second_opinion.is_some() {
         // Save the request, so that the reader judges the work by what the author was asked, despite later edits.
         let request = TaskRequest {
@@ -185,8 +208,7 @@ async fn task_brief(
     }
     Ok(Brief {
         query: format!("{}\n\n{text}\n", run.title),
-        body: prompt::task_body(run, &text, &review, has_skill)
-            + &prompt::attachments(&attachments),
+        body: body + &prompt::attachments(&attachments),
         remind,
     })
 }
@@ -215,11 +237,11 @@ async fn commit_style(context: &RunContext<'_>, run: &Run, change: &Change) -> O
 }
 
 /// Copies the task's attachments from the store, which every worker of a fleet can read. Returns their paths.
-async fn copy_attachments(context: &RunContext<'_>, run: &Run) -> Result<Vec<PathBuf>> {
+async fn copy_attachments(context: &RunContext<'_>, claim_key: &ClaimKey) -> Result<Vec<PathBuf>> {
     let folder = context.folder.attachments();
     let mut paths = Vec::new();
-    for name in context.store().attachment_names(&run.claim_key).await? {
-        if let Some(content) = context.store().attachment(&run.claim_key, &name).await? {
+    for name in context.store().attachment_names(claim_key).await? {
+        if let Some(content) = context.store().attachment(claim_key, &name).await? {
             create_folder(&folder)?;
             write_plain(&folder.join(&name), content)?;
             paths.push(folder.join(name));
@@ -300,11 +322,12 @@ async fn session(
         (Some(output), _) => prompt::repair(output, &others),
         (None, Some(why)) => prompt::resumption(why),
         (None, None) => {
-            if run.kind == Kind::Task {
+            let writes = !run.plan.is_planning;
+            if run.kind == Kind::Task && writes {
                 brief.body += &prompt::others_changes_paragraph(&others);
             }
             let change = context.store().change(&run.claim_key).await?;
-            if let Some(change) = &change {
+            if let Some(change) = change.as_ref().filter(|_| writes) {
                 brief.body += &prompt::state_of_files(change);
                 let pull = change.own_pull_request();
                 if let Some(pull) = pull {
@@ -322,7 +345,9 @@ async fn session(
                     }
                 }
             }
-            brief.body += &prompt::sandbox_paragraph(&run.plan.terms);
+            if writes {
+                brief.body += &prompt::sandbox_paragraph(&run.plan.terms);
+            }
             let recalled =
                 recall(context, run, change.as_ref(), &environment, &brief.query).await?;
             folder.keep_instructions(&prompt::instructions(&recalled, &brief.body))?;

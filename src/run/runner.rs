@@ -125,6 +125,8 @@ struct RealSteps<'a> {
     has_launched: bool,
     is_discarded: bool,
     refusal: Option<Refusal>,
+    /// It goes into the row with the commit that strikes the proposal off the outbox.
+    filed: hand_back::Filed,
 }
 
 impl<'a> RealSteps<'a> {
@@ -136,6 +138,7 @@ impl<'a> RealSteps<'a> {
             has_launched: false,
             is_discarded: false,
             refusal: None,
+            filed: None,
         }
     }
 
@@ -234,11 +237,21 @@ impl Steps for RealSteps<'_> {
 
     async fn has_arrived(&mut self, run: &Run, owed: Owed) -> Result<bool> {
         self.context
-            .interruptible(hand_back::has_arrived(self.context, run, owed))
+            .interruptible(hand_back::has_arrived(
+                self.context,
+                run,
+                owed,
+                &mut self.filed,
+            ))
             .await
     }
 
-    async fn commit(&mut self, run: &mut Run, next: Run) -> Result<()> {
+    async fn commit(&mut self, run: &mut Run, mut next: Run) -> Result<()> {
+        if let Some((index, id)) = self.filed.take()
+            && let Some(proposal) = next.record.proposals.get_mut(index)
+        {
+            proposal.id = Some(id);
+        }
         let before = run.phase;
         let is_newly_inspected = next.attempts.inspected && !run.attempts.inspected;
         let is_newly_undone = before != Phase::Exited
@@ -273,7 +286,7 @@ impl Steps for RealSteps<'_> {
             }
             Effect::Launch => self.launch(run).map(|()| true),
             Effect::Create(owed) => context
-                .interruptible(hand_back::create(context, run, owed))
+                .interruptible(hand_back::create(context, run, owed, &mut self.filed))
                 .await
                 .map(|()| true),
         };

@@ -5,7 +5,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::Timestamp;
 
 use super::{Statement, Store, sql};
-use crate::model::extras::{Attachment, Extras, TaskSettings};
+use crate::model::extras::{Attachment, Extras, Planning, TaskSettings};
 use crate::model::ids::{ClaimKey, TaskId};
 
 impl Store {
@@ -35,6 +35,19 @@ impl Store {
             claim_key,
             extras.settings,
         )];
+        if let Some(planning) = &extras.planning {
+            let plan = match planning {
+                Planning::Plan => None,
+                Planning::StepOf(plan) => Some(plan),
+            };
+            statements.push(sql!(
+                "INSERT INTO planning (claim_key, org, task, plan) VALUES ($1, $2, $3, $4) ON CONFLICT DO NOTHING",
+                claim_key,
+                org,
+                task,
+                plan,
+            ));
+        }
         for Attachment { name, content } in &extras.attachments {
             statements.push(sql!(
                 "INSERT INTO attachments (claim_key, name, org, task, wanted_at, content)
@@ -61,6 +74,40 @@ impl Store {
         };
         serde_json::from_str(&text)
             .with_context(|| format!("the stored settings of {claim_key} are damaged"))
+    }
+
+    pub async fn planning_of(&self, claim_key: &ClaimKey) -> Result<Option<Planning>> {
+        let select = sql!(
+            "SELECT plan AS value FROM planning WHERE claim_key = $1",
+            claim_key
+        );
+        let plan: Option<Option<TaskId>> = self.values(select).await?.pop();
+        Ok(plan.map(|plan| plan.map_or(Planning::Plan, Planning::StepOf)))
+    }
+
+    pub async fn is_a_plan(&self, claim_key: &ClaimKey) -> Result<bool> {
+        Ok(self.planning_of(claim_key).await? == Some(Planning::Plan))
+    }
+
+    /// The claim keys of all plans, of any org and in any stage.
+    pub async fn plans(&self) -> Result<Vec<ClaimKey>> {
+        self.values(sql!(
+            "SELECT claim_key AS value FROM planning WHERE plan IS NULL"
+        ))
+        .await
+    }
+
+    /// Whether the embedded tracker has a plan that is Ready.
+    pub async fn has_a_ready_plan(&self, org: &str) -> Result<bool> {
+        let select = sql!(
+            "SELECT task AS value FROM planning
+             WHERE plan IS NULL AND org = $1 AND EXISTS (
+                 SELECT 1 FROM tasks WHERE status = 'ready'
+                     AND id = CASE WHEN claim_key LIKE 'local:%' THEN CAST(task AS BIGINT) END
+             ) LIMIT 1",
+            org
+        );
+        Ok(self.value::<TaskId>(select).await?.is_some())
     }
 
     pub async fn attachment_names(&self, claim_key: &ClaimKey) -> Result<Vec<String>> {

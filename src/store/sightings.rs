@@ -41,10 +41,13 @@ fn upsert(org: &str, task: &Task, moved_at: Timestamp) -> Statement {
 }
 
 impl Store {
-    /// By priority, then age.
+    /// In the order of [`Task::place_in_queue`].
     pub async fn known_tasks(&self, org: &str, stage: Stage, limit: u32) -> Result<Vec<KnownTask>> {
         self.rows(sql!(
-            "SELECT * FROM known_tasks WHERE org = $1 AND status = $2 ORDER BY priority NULLS LAST, created_at, id LIMIT $3",
+            "SELECT * FROM known_tasks WHERE org = $1 AND status = $2
+             ORDER BY id NOT IN (SELECT task FROM planning WHERE org = $1 AND plan IS NULL),
+                 priority NULLS LAST, created_at, LENGTH(id), id
+             LIMIT $3",
             org,
             stage,
             limit,

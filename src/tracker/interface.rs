@@ -213,19 +213,22 @@ pub async fn comment_once(tracker: &dyn Tracker, id: &TaskId, text: &str) -> Res
     tracker.comment(id, text).await
 }
 
-/// A proposal whose workplace the tracker does not know is filed without one.
-pub async fn add_with_workplace_fallback(
-    task: NewTask,
+/// A proposal whose workplace the tracker does not know is filed without one. If the tracker has no place for a link, the
+/// proposal is filed without that.
+pub async fn add_proposal(
+    mut task: NewTask,
     add: impl AsyncFn(&NewTask) -> Result<TaskId>,
 ) -> Result<TaskId> {
-    match add(&task).await {
-        Err(error) if error.is::<BadInput>() => {
-            add(&NewTask {
-                workplace: String::new(),
-                ..task
-            })
-            .await
-        }
-        added => added,
+    let mut added = add(&task).await;
+    let is_refused =
+        |added: &Result<TaskId>| added.as_ref().is_err_and(|error| error.is::<BadInput>());
+    if is_refused(&added) && task.links != Links::default() {
+        task.links = Links::default();
+        added = add(&task).await;
     }
+    if is_refused(&added) {
+        task.workplace.clear();
+        added = add(&task).await;
+    }
+    added
 }

@@ -8,5 +8,5 @@ pub mod notion;
 pub mod ownership;
 
 pub use self::interface::{
-    Audience, NotReleased, Tracker, add_once, add_with_workplace_fallback, comment_once, open,
+    Audience, NotReleased, Tracker, add_once, add_proposal, comment_once, open,
 };

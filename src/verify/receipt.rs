@@ -61,11 +61,22 @@ fn results(run: &Run) -> Vec<ReceiptLine> {
         RedundantLabel::Summary.into(),
         record.summary.clone().unwrap_or_default(),
     ));
+    let label = if run.plan.is_planning {
+        "Step"
+    } else {
+        "Proposed"
+    };
+    fields.extend(
+        record
+            .proposals
+            .iter()
+            .map(|proposal| (label, proposal.worded())),
+    );
     fields.extend(evidence(record));
     if let Some(diff) = &record.diff {
         fields.extend(diff_fields(run, diff));
     }
-    if let Some(change) = &record.change {
+    if let Some(change) = record.change.as_ref().filter(|_| !run.plan.is_planning) {
         fields.extend(change_fields(run, change));
     }
     fields.extend(interventions(record));
@@ -79,8 +90,13 @@ fn results(run: &Run) -> Vec<ReceiptLine> {
 /// The receipt's lines that a reviewer needs in addition to the task's summary and its change.
 pub fn findings(run: &Run) -> Vec<ReceiptLine> {
     let record = &run.record;
+    let proposals = record
+        .proposals
+        .iter()
+        .map(|proposal| ("Proposed", proposal.worded()));
     [
         reasons(run),
+        proposals.filter(|_| !run.plan.is_planning).collect(),
         evidence(record),
         interventions(record),
         cost(run),

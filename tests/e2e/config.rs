@@ -28,7 +28,7 @@ fn init_in_a_checkout_gives_a_config_that_runs_a_task() {
     );
 
     world.write(CONFIG, "mine");
-    assert_has(&init().exits(2).stderr, "already exists");
+    assert_has(&init().exits(2).stderr, "config.yaml:1:");
     assert_eq!(world.read(CONFIG), "mine");
 }
 

@@ -102,6 +102,7 @@ fn a_second_signal_interrupts_the_session_and_keeps_its_cost() {
 #[test]
 fn sighup_reloads_and_a_bad_config_leaves_the_last_good_one() {
     let world = sleepy();
+    world.run("task add t --workplace api").ok();
     let daemon = world.daemon();
     world.configure("task: { model: haiku }");
     signal(daemon.pid(), Signal::SIGHUP);
@@ -109,8 +110,9 @@ fn sighup_reloads_and_a_bad_config_leaves_the_last_good_one() {
     world.configure("nonsense: 1");
     signal(daemon.pid(), Signal::SIGHUP);
     daemon.wait_for("the last good config stays in use");
-    world.configure("");
-    world.wait_for_stage(&world.ready("t"), "review");
+    world.edit_store("UPDATE tasks SET status = 'ready'");
+    std::fs::write(world.state("wake"), "").unwrap();
+    daemon.wait_for("succeeded");
     assert_eq!(only(world.calls()).value_of("--model"), Some("haiku"));
 }
 

@@ -44,7 +44,7 @@ Then, to have the conflicts resolved: agent-worker task release 3 --rebase
                 "failed_before": null, "proof": null, "trials": [], "rewritten": [],
                 "tests": null, "failing": [], "flaky": false, "doubt": null,
             }],
-            "mergeable": false, "conflicts": ["lines"], "conflicts_with": [],
+            "mergeable": false, "conflicts": ["lines"], "conflicts_with": [], "pull_request": null, "steps": null,
         })
     );
     assert_eq!(world.json("review")[0]["flags"], json!(["check_failed"]));

@@ -1,28 +1,29 @@
 //! What a run has left for its reviewer.
 
-use anyhow::Result;
 use maud::{Markup, html};
 
 use crate::board::diff::source::Diff;
 use crate::board::diff::view::severity;
 use crate::board::layout::{name, with_code};
 use crate::board::log::{self, Wish};
-use crate::board::parts::{pill, task_address};
+use crate::board::markdown;
+use crate::board::parts::{pill, stage_pill, task_link};
 use crate::board::visit::Visit;
-use crate::board::{address, markdown};
 use crate::claude::folder::RunFolder;
 use crate::model::change::Change;
 use crate::model::check::Judgement;
 use crate::model::run::Run;
-use crate::model::task::Stage;
 use crate::model::text::printable;
+use crate::queue::plan::Step;
 use crate::verify::receipt;
 
 /// How many lines of a check's output are shown. A link leads to the rest.
 const CHECK_LINES: usize = 60;
 
 /// The receipt's lines that have a section of their own, or are in the verdict.
-const SHOWN_APART: [&str; 8] = [
+const SHOWN_APART: [&str; 10] = [
+    "Step",
+    "Proposed",
     "Why",
     "Question",
     "Checks",
@@ -141,31 +142,50 @@ pub fn details(run: &Run) -> Markup {
     }
 }
 
-pub async fn proposals(visit: &Visit, rounds: &[Run]) -> Result<Markup> {
-    let mut proposals = Vec::new();
-    for run in rounds {
-        proposals.extend(folder(visit, run).proposals());
-    }
-    let Some(run) = rounds.last().filter(|_| !proposals.is_empty()) else {
-        return Ok(html! {});
+/// The tasks that the runs have proposed, each with its text while its run's folder is there.
+pub fn proposals(visit: &Visit, rounds: &[Run]) -> Markup {
+    let proposing = || {
+        rounds
+            .iter()
+            .filter(|run| !run.plan.is_planning && !run.record.proposals.is_empty())
     };
-    let unreleased = visit
-        .resources
-        .store
-        .known_tasks(&run.org, Stage::Unreleased, u32::MAX)
-        .await?;
-    let find = |title: &str| match unreleased.iter().find(|task| task.title == title) {
-        Some(task) => task_address(&task.org, &task.id),
-        None => address("/tasks", &[("q", title)]),
-    };
-    Ok(html! {
-        section #proposals {
-            h2 { "Proposed tasks" }
-            ul.list {
-                @for proposal in &proposals {
-                    li { a.entry href=(find(&proposal.title)) { (name(&proposal.title)) } (markdown::render(&proposal.body)) }
+    html! {
+        @if proposing().next().is_some() {
+            section #proposals {
+                h2 { "Proposed tasks" }
+                ul.list {
+                    @for run in proposing() {
+                        @let texts = folder(visit, run).proposals();
+                        @for (index, proposal) in run.record.proposals.iter().enumerate() {
+                            li {
+                                @match &proposal.id {
+                                    Some(id) => (task_link(&run.org, id, &proposal.title)),
+                                    None => (name(&proposal.worded())),
+                                }
+                                @if let Some(proposal) = texts.get(index) { (markdown::render(&proposal.body)) }
+                            }
+                        }
+                    }
                 }
             }
         }
-    })
+    }
+}
+
+pub fn plan(org: &str, steps: &[Step]) -> Markup {
+    html! {
+        @if !steps.is_empty() {
+            section #plan {
+                h2 { "Steps" }
+                ol.list {
+                    @for (number, Step { task, text }) in (1..).zip(steps) {
+                        li {
+                            .row { div { (number) ". " (task_link(org, &task.id, &task.title)) } .side { (stage_pill(task.status)) } }
+                            (markdown::render(text))
+                        }
+                    }
+                }
+            }
+        }
+    }
 }

@@ -69,7 +69,7 @@ impl Review<'_> {
         let release = html! { (hidden("shown", &stamp_of_text(task, &self.text))) button.primary { "Release" } };
         html! {
             .bar role="group" aria-label="Actions" {
-                @if may_be_decided { button.primary[!needs_rework] type="button" popovertarget="accept" data-key="a" { "Accept" } }
+                @if may_be_decided && self.steps.as_ref().is_none_or(|steps| !steps.is_empty()) { button.primary[!needs_rework] type="button" popovertarget="accept" data-key="a" { "Accept" } }
                 @if self.may_be_sent_back() {
                     button.primary[needs_rework] type="button" popovertarget="send-back" data-key="b" { (send_back) span.count #note-count hidden {} }
                 }
@@ -120,12 +120,14 @@ impl Review<'_> {
                 }
                 @if change.secrets_warning().is_some() { (switch("allows_secrets", "Push it although it adds what looks like a key")) }
                 @if self.marks.contains(&Mark::Mixed) { (switch("allows_mixed", "Land others' edits that it holds too")) }
+            } @else if self.steps.is_some() {
+                p { "This releases its steps, each to start from the work of the one before." }
             } @else {
                 p { "It has no change to land, so this only closes the task." }
             }
             @if self.marks.contains(&Mark::Edited) { (switch("skips_edits", "Leave out the edits in its worktree, and save them as a patch")) }
             .actions {
-                button.primary { @if pull.is_some() { "Accept and push" } @else if change.is_some() { "Accept and land" } @else { "Accept and close" } }
+                button.primary { @if pull.is_some() { "Accept and push" } @else if change.is_some() { "Accept and land" } @else if self.steps.is_some() { "Accept and release" } @else { "Accept and close" } }
                 @if change.is_some() && self.ticket.task.status == Stage::Review { button formaction="/approve" { "Close without landing" } }
             }
         };

@@ -25,6 +25,7 @@ use crate::model::run::{Kind, Run};
 use crate::model::stack::StackHistory;
 use crate::model::task::{Stage, Task, proposing_run};
 use crate::model::text::{printable, some_of};
+use crate::queue::plan::{Planned, Step};
 use crate::report::situation::Situation;
 use crate::report::why;
 use crate::review::ticket::{Ticket, edits_warning};
@@ -55,6 +56,8 @@ struct Review<'a> {
     commit_message: Option<String>,
     /// Whether the change would merge. `None` unless it can still land.
     outlook: Option<Outlook>,
+    /// `None` unless the task is a plan.
+    steps: Option<Vec<Step>>,
     marks: Vec<Mark>,
     warnings: Vec<String>,
     /// The task is In progress, but has no run under way.
@@ -124,7 +127,8 @@ pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> 
                         (evidence::findings(run, diff.as_ref().filter(|_| review.round(wanted.round).id == run.id)))
                         (evidence::details(run))
                     }
-                    (evidence::proposals(&visit, &review.rounds).await?)
+                    (evidence::plan(&org.name, review.steps.as_deref().unwrap_or_default()))
+                    (evidence::proposals(&visit, &review.rounds))
                     (stack.unwrap_or_else(|error| problem(&error)))
                 }
             }
@@ -187,7 +191,17 @@ impl<'a> Review<'a> {
         let mut marks =
             waiting::marks(store, &stored, rounds.last(), &mut StackHistory::default()).await?;
         marks.extend(is_edited.then_some(Mark::Edited));
+        let mut steps = None;
+        if store.is_a_plan(&ticket.claim_key).await? {
+            steps = Some(
+                Planned::read(&ticket.changes, &task.id)
+                    .await?
+                    .steps_with_texts()
+                    .await?,
+            );
+        }
         Ok(Self {
+            steps,
             marks,
             commit_message: ticket.commit_message(&stored).await?,
             text: text?,
@@ -379,7 +393,7 @@ impl<'a> Review<'a> {
 
     /// Renders the Change section, and also returns its diff if there is one.
     async fn change_section(&self, round: Option<usize>) -> (Option<Diff>, Markup) {
-        if self.rounds.is_empty() {
+        if self.rounds.is_empty() || self.steps.is_some() {
             return (None, html! {});
         }
         let run = self.round(round);

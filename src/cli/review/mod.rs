@@ -1,6 +1,6 @@
 //! `review`
 
-mod step;
+pub(super) mod step;
 
 use anyhow::Result;
 
@@ -101,6 +101,7 @@ async fn list_proposed(resources: &Resources, org: Option<&str>) -> Result<()> {
 
 fn row(task: &Waiting) -> [String; 6] {
     let change = match task.stat.files {
+        0 if task.steps.is_some() => "a plan".to_owned(),
         0 => "none".to_owned(),
         _ => task.stat.to_string(),
     };
@@ -186,6 +187,9 @@ fn advise(waiting: &[Waiting], forecast: &Forecast) -> Result<()> {
                 task.id,
                 shell_word(&task.id)
             ));
+        } else if task.steps.is_some_and(|steps| steps > 0) {
+            let word = shell_word(&task.id);
+            lines.push(format!("To release the steps of the plan in `agent-worker task show {word}`: agent-worker task accept {word}"));
         } else if task.stat.files == 0 {
             lines.push(format!(
                 "Task {} changed nothing; its report is in `agent-worker task show {word}`, and `agent-worker task done {word}` closes it.",

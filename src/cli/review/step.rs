@@ -22,6 +22,9 @@ use crate::verify::receipt;
 const KEYS: &str =
     "[d]iff, [a]ccept, [m]essage, [r]eject, send [b]ack, [s]hell, [n]ext or [q]uit? ";
 const KEYS_WITH_NO_CHANGE: &str = "[c]lose, [r]eject, send [b]ack, [s]hell, [n]ext or [q]uit? ";
+const KEYS_OF_A_PLAN: &str =
+    "[a]ccept and release its steps, send [b]ack, [r]eject, [n]ext or [q]uit? ";
+const KEYS_WITH_QUESTIONS: &str = "send [b]ack with answers, [r]eject, [n]ext or [q]uit? ";
 
 #[derive(Clone, Copy, PartialEq)]
 enum Action {
@@ -76,6 +79,16 @@ pub async fn through(resources: &Resources, listed: Vec<Waiting>) -> Result<()> 
     say("\nThat was the last one.")
 }
 
+/// Shows one waiting task, and asks what to do with it.
+pub async fn decide(ticket: &Ticket<'_>) -> Result<()> {
+    let id = &ticket.task.id;
+    let listed = waiting::waiting(ticket.changes.resources, ticket.org, Some(id), &|_| ()).await?;
+    match listed.iter().find(|task| task.id == *id) {
+        Some(waiting) => review_one_task(ticket, waiting).await.map(drop),
+        None => Ok(()),
+    }
+}
+
 async fn review_one_task(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<Turn> {
     let seen = Seen {
         stage: ticket.task.status,
@@ -85,14 +98,17 @@ async fn review_one_task(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<Turn>
     };
     describe(ticket, waiting).await?;
     let has_a_change = waiting.stat.files > 0 || waiting.pull_request.is_some();
-    let keys = if has_a_change {
-        KEYS
-    } else {
-        KEYS_WITH_NO_CHANGE
+    let keys = match waiting.steps {
+        Some(0) => KEYS_WITH_QUESTIONS,
+        Some(_) => KEYS_OF_A_PLAN,
+        None if has_a_change => KEYS,
+        None => KEYS_WITH_NO_CHANGE,
     };
     loop {
         match act(
-            ask(keys, |key| action_of(key, has_a_change))?,
+            ask(keys, |key| {
+                action_of(key, has_a_change, waiting.steps.is_some())
+            })?,
             ticket,
             waiting,
             &seen,
@@ -119,6 +135,7 @@ async fn describe(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<()> {
     let change = ticket.change().await?.unwrap_or_default();
     output::section("Summary", Some(change.summary()))?;
     output::section("Report", change.report_besides_summary())?;
+    task::plan::show(&ticket.changes, &ticket.task.id).await?;
     task::show_commit_message(&change, ticket.commit_message(&change).await?)?;
     say("")?;
 
@@ -150,11 +167,11 @@ async fn describe(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<()> {
     output::fields(fields)
 }
 
-fn action_of(key: Key, has_a_change: bool) -> Option<Action> {
+fn action_of(key: Key, has_a_change: bool, is_a_plan: bool) -> Option<Action> {
     match key {
         Key::Char('d') => Some(Action::Diff),
         Key::Char('a') => Some(Action::Accept),
-        Key::Char('c') if !has_a_change => Some(Action::Accept),
+        Key::Char('c') if !has_a_change && !is_a_plan => Some(Action::Accept),
         Key::Char('m') if has_a_change => Some(Action::Reword),
         Key::Char('r') => Some(Action::Reject),
         Key::Char('b') => Some(Action::SendBack),

@@ -7,14 +7,15 @@ use anyhow::{Context, Result};
 
 use super::editor::EditorDraft;
 use super::fields::{Fields, read_text};
+use super::plan;
 use crate::change::Changes;
-use crate::cli::Globals;
 use crate::cli::output::{OrgChoice, note, say};
+use crate::cli::{Globals, keys};
 use crate::follow::Follower;
 use crate::model::error::{BadInput, bad_input};
-use crate::model::extras::Extras;
+use crate::model::extras::{Attachment, Extras, Planning};
 use crate::model::task::{BatchItem, NewTask, Stage, checked_title};
-use crate::model::text::{counted, some_of};
+use crate::model::text::{counted, one_line};
 use crate::process::parent::WaitContext;
 use crate::queue::add::{Adding, batch_of};
 use crate::queue::task_list;
@@ -26,6 +27,8 @@ use crate::store::Access;
 use crate::upgrade;
 
 const MAX_LIST_ATTACHMENT_BYTES: usize = 256 << 20;
+/// A longer text to plan from is attached, since not every tracker would take it.
+const MAX_SPEC_BYTES: usize = 48 << 10;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,12 +37,21 @@ pub struct Args {
     /// Release it at once
     #[arg(long)]
     ready: bool,
-    /// Add a task for each unticked item of this Markdown list, or of stdin with `-`
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["title", "body", "body_file"])]
+    /// Add a task for each unticked item of this Markdown list, or of stdin with `-`. With --plan, any text to plan from
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["body", "body_file"])]
     from: Option<PathBuf>,
     /// Have each item of the list build on the one before it
     #[arg(long, requires = "from", conflicts_with = "title")]
     stack: bool,
+    /// Have a short session that only reads split it into steps now, or ask its questions
+    #[arg(long, conflicts_with_all = ["stack", "pull_request"])]
+    plan: bool,
+    /// Wait for the plan, and run it if no worker is running [default: on a terminal]
+    #[arg(long, requires = "plan")]
+    wait: bool,
+    /// Do not wait for the plan
+    #[arg(long, requires = "plan", conflicts_with = "wait")]
+    no_wait: bool,
     /// Take up this open pull request. With no title and no text, the task only follows it
     #[arg(long, value_name = "N", conflicts_with_all = ["from", "base", "on"])]
     pull_request: Option<u64>,
@@ -52,7 +64,7 @@ pub struct Args {
     org: OrgChoice,
 }
 
-pub async fn run(globals: &Globals, args: Args) -> Result<()> {
+pub async fn run(globals: &Globals, mut args: Args) -> Result<()> {
     let config = globals.config()?;
     let cwd = std::env::current_dir().unwrap_or_default();
     let placement = placement::place(
@@ -62,7 +74,18 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         &cwd,
     )?;
     let mut extras = args.fields.extras()?;
-    let body = args.fields.body()?.unwrap_or_default();
+    let mut body = args.fields.body()?.unwrap_or_default();
+    if args.plan {
+        args.ready = true;
+        extras.planning = Some(Planning::Plan);
+        if let Some(path) = args.from.take() {
+            body = read_spec(&path, &mut args.title, &mut extras)?;
+        }
+    } else if args.from.is_some() && args.title.is_some() {
+        return Err(bad_input!(
+            "--from takes each title from its list; give no title, or add --plan"
+        ));
+    }
     let list = args.from.as_deref().map(read_list).transpose()?;
     let attached_bytes: usize = extras
         .attachments
@@ -99,6 +122,16 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
     extras.settings.base =
         base::of_new_task(&changes, &pattern, args.fields.base.as_deref()).await?;
     let add = async |items: &[BatchItem]| {
+        // A tracker that cannot link the steps should say so before a session has made them.
+        if args.plan
+            && let Some(plan) = items.first()
+        {
+            let step = BatchItem {
+                is_on_previous: true,
+                ..plan.clone()
+            };
+            tracker.check_new(&[plan.clone(), step]).await?;
+        }
         if args.dry_run {
             return rehearse(&adding, items, &extras).await.map(|()| Vec::new());
         }
@@ -169,6 +202,12 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         };
         note(format!("warning: {which} will be skipped while {doubt}"));
     }
+    if let [id] = &ids[..]
+        && args.plan
+        && (args.wait || (keys::has_a_terminal() && !args.no_wait))
+    {
+        return plan::wait_for(&resources, placement.org, id).await;
+    }
     if args.ready && !ids.is_empty() && !is_a_worker_running(&resources).await? {
         note(format!("note: {NO_WORKER}"));
     }
@@ -176,6 +215,27 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         note("note: the worker is paused; run `agent-worker resume`");
     }
     Ok(())
+}
+
+/// Reads the text that a plan is made from, and returns the task's text. Its first line is the title, unless one is given.
+fn read_spec(path: &Path, title: &mut Option<String>, extras: &mut Extras) -> Result<String> {
+    let text = read_text(path)?;
+    let mut lines = text.lines().map(|line| line.trim_start_matches('#').trim());
+    let heading = text.lines().find_map(|line| line.strip_prefix("# "));
+    let first = heading.or_else(|| lines.find(|line| line.contains(char::is_alphanumeric)));
+    let first =
+        first.ok_or_else(|| bad_input!("--from: {} has no text to plan from", path.display()))?;
+    title.get_or_insert_with(|| one_line(first, 120));
+    if text.len() <= MAX_SPEC_BYTES {
+        return Ok(text);
+    }
+    let name = "to-plan-from.md".to_owned();
+    let body = format!("It is described in the attachment `{name}`.");
+    extras.attachments.push(Attachment {
+        name,
+        content: text.into_bytes(),
+    });
+    Ok(body)
 }
 
 fn read_list(path: &Path) -> Result<Vec<ListItem>> {
@@ -187,15 +247,12 @@ fn read_list(path: &Path) -> Result<Vec<ListItem>> {
     .display();
     let list = task_list::read(&read_text(path)?)
         .map_err(|fault| bad_input!("{name}:{fault}. Nothing was added"))?;
-    if !list.passed_over.is_empty() {
-        let lines = some_of(list.passed_over.iter().map(ToString::to_string));
-        note(format!(
-            "note: {name} has no task at line {lines}: it is struck out, under a ticked item, or read as code or HTML"
-        ));
+    for remark in list.remarks() {
+        note(format!("note: {name}: {remark}"));
     }
     if list.items.is_empty() {
         return Err(bad_input!(
-            "{name} has no unticked item; start each task's line with `- `, and do not indent it"
+            "{name} has no unticked item; start each task's line with `- [ ] `, or have it read as a whole with --plan"
         ));
     }
     Ok(list.items)

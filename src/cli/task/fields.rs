@@ -101,6 +101,7 @@ impl Fields {
         Ok(Extras {
             settings,
             attachments,
+            planning: None,
         })
     }
 }

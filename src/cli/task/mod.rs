@@ -6,6 +6,7 @@ mod edit;
 pub(super) mod editor;
 mod fields;
 mod inspect;
+pub(super) mod plan;
 
 use anyhow::Result;
 use serde::Serialize;
@@ -16,12 +17,13 @@ use crate::change::Changes;
 use crate::config::{Config, Org};
 use crate::model::assessment;
 use crate::model::change::{Change, State};
-use crate::model::extras::TaskSettings;
+use crate::model::extras::{Planning, TaskSettings};
 use crate::model::ids::{ChangeId, ObjectId, TaskId};
 use crate::model::run::{Kind, Run};
 use crate::model::task::{Comment, Stage, Task};
 use crate::model::text::shell_word;
 use crate::queue::placement;
+use crate::queue::plan::Planned;
 use crate::report::proposed::ShownPullRequest;
 use crate::resources::Resources;
 use crate::review::ticket::Ticket;
@@ -172,6 +174,8 @@ struct Shown<'a> {
     /// The final report of the task's last session.
     report: Option<&'a str>,
     commit_message: Option<String>,
+    /// The tasks that its last run has proposed. For a plan, the steps that stand.
+    proposals: Vec<TaskId>,
     settings: TaskSettings,
     attachments: Vec<String>,
     comments: Vec<Comment>,
@@ -335,6 +339,16 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         Some(change) => Some(ShownChange::of(&changes, change).await),
         None => None,
     };
+    let mut proposals: Vec<TaskId> = last_run
+        .iter()
+        .flat_map(|run| run.record.filed_proposals())
+        .cloned()
+        .collect();
+    let planning = resources.store.planning_of(&claim_key).await?;
+    if planning == Some(Planning::Plan) {
+        let steps = Planned::read(&changes, &task.id).await?.steps().await?;
+        proposals = steps.into_iter().map(|step| step.id).collect();
+    }
     let listed = Listed::new(task, &org.name, stored.as_ref());
     if format.json {
         return output::json(&Shown {
@@ -343,6 +357,7 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
             body,
             report: newest.report(),
             commit_message,
+            proposals,
             settings,
             attachments,
             comments,
@@ -389,6 +404,13 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         ),
         ("After", task.after.join(", ")),
         ("Builds on", task.on.unwrap_or_default().to_string()),
+        (
+            "Step of",
+            match planning {
+                Some(Planning::StepOf(plan)) => format!("the plan of task {plan}"),
+                _ => String::new(),
+            },
+        ),
         ("Settings", settings.worded()),
         ("Attached", attachments.join(", ")),
         ("Created", resources.config.local_time(task.created_at)),
@@ -429,6 +451,7 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
         .filter(|text| !text.trim().is_empty())
         .try_for_each(|text| say(format!("\n{}", text.trim_end())))?;
     output::section("Report", newest.report())?;
+    plan::show(&changes, &task.id).await?;
     show_commit_message(&newest, commit_message)
 }
 

@@ -18,6 +18,8 @@ pub enum AgendaItem {
     RetireWorktrees,
     /// The next task of the org that has this name.
     Task(String),
+    /// The org's next plan, and no other task.
+    Plan(String),
 }
 
 /// The turns that are left of a pass.

@@ -23,7 +23,7 @@ pub async fn claim_all(config: Config) -> Result<()> {
         problems: Problems::default(),
     };
     while let ClaimResult::Reserved { run, .. } =
-        reserve::next_task(&pass_context, "benchmark").await?
+        reserve::next_task(&pass_context, "benchmark", false).await?
     {
         let runner = Runner {
             resources: pass_context.resources.clone(),

@@ -14,8 +14,12 @@ use crate::resources::Resources;
 use crate::run::plan::{self, OwnTerms, Subject};
 use crate::store::notices::{Details, NoticeKind};
 
-/// Reserves the org's first task that can run, and records why those before it cannot.
-pub async fn next_task(pass_context: &PassContext, org_name: &str) -> Result<ClaimResult> {
+/// Reserves the org's first task or plan that can run, and records why those before it cannot.
+pub async fn next_task(
+    pass_context: &PassContext,
+    org_name: &str,
+    only_plans: bool,
+) -> Result<ClaimResult> {
     let Resources { config, store, .. } = &*pass_context.resources;
     // A reload may have removed the org since the pass began.
     let Some(org) = config.find_org(org_name) else {
@@ -26,7 +30,8 @@ pub async fn next_task(pass_context: &PassContext, org_name: &str) -> Result<Cla
         pass_context,
         org,
         queue: &queue,
-        is_admitted: false,
+        only_plans,
+        admitted: None,
         examined: BTreeSet::new(),
         notices: NoticeKind::OF_TASKS
             .map(|kind| (kind, Details::new()))
@@ -42,7 +47,7 @@ pub async fn next_task(pass_context: &PassContext, org_name: &str) -> Result<Cla
             .await?;
         claim = walk.through(ready).await?;
     }
-    if matches!(claim, ClaimResult::Nothing) {
+    if matches!(claim, ClaimResult::Nothing) && !only_plans {
         for path in queue.unwanted_broken_workplaces() {
             store.forget_broken_workplace(&org.name, path).await?;
         }
@@ -58,8 +63,9 @@ struct Walk<'a> {
     pass_context: &'a PassContext,
     org: &'a Org,
     queue: &'a Queue<'a>,
-    /// Admission is checked once, at the first runnable task.
-    is_admitted: bool,
+    only_plans: bool,
+    /// Admission is checked once for each kind of session.
+    admitted: Option<Want>,
     /// The ids of the tasks scanned so far.
     examined: BTreeSet<String>,
     /// Why each task was passed over.
@@ -69,6 +75,9 @@ struct Walk<'a> {
 impl Walk<'_> {
     async fn through(&mut self, tasks: Vec<Task>) -> Result<ClaimResult> {
         for task in tasks {
+            if self.only_plans && !self.queue.is_a_plan(&task) {
+                continue;
+            }
             self.examined.insert(task.id.to_string());
             let standing = self
                 .pass_context
@@ -106,12 +115,13 @@ impl Walk<'_> {
             parent,
             ..
         } = self.pass_context;
-        if !self.is_admitted
-            && let Err(refusal) = self.pass_context.admit(Want::TaskSession).await?
+        let want = self.queue.want_of(task);
+        if self.admitted != Some(want)
+            && let Err(refusal) = self.pass_context.admit(want).await?
         {
             return Ok(ClaimResult::Refused(refusal));
         }
-        self.is_admitted = true;
+        self.admitted = Some(want);
 
         // Read the text before the claim, so that a task whose text is unreadable stays Ready.
         let tracker = resources.tracker(self.org);

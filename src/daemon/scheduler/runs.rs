@@ -134,6 +134,13 @@ impl Scheduler {
         Ok(())
     }
 
+    /// A pass that settles the open runs, and then runs one plan of the org.
+    pub async fn begin_pass_for_plan(&mut self, org: &str) -> Result<()> {
+        self.agenda = self.agenda_of_open_runs().await?;
+        self.agenda.add(AgendaItem::Plan(org.to_owned()));
+        Ok(())
+    }
+
     /// Call this only between passes.
     pub fn begin_pruning(&mut self) {
         let pass_context = self.pass_context();
@@ -272,7 +279,11 @@ impl Scheduler {
                 RunEnd::Chore(Ok(()))
             }),
             AgendaItem::Task(org) => self.spawn(async move {
-                let claim = reserve::next_task(&pass_context, &org).await;
+                let claim = reserve::next_task(&pass_context, &org, false).await;
+                RunEnd::TaskClaim { org, claim }
+            }),
+            AgendaItem::Plan(org) => self.spawn(async move {
+                let claim = reserve::next_task(&pass_context, &org, true).await;
                 RunEnd::TaskClaim { org, claim }
             }),
         }

@@ -17,7 +17,8 @@ use crate::config::{Config, Org, member};
 use crate::limits::decision::DAY;
 use crate::model::broken_workplace::BrokenWorkplace;
 use crate::model::clock::is_recent;
-use crate::model::ids::TaskId;
+use crate::model::ids::{ClaimKey, TaskId};
+use crate::model::plan::Want;
 use crate::model::run::{Flag, Kind, Run};
 use crate::model::task::{Stage, Task};
 use crate::model::text::counted;
@@ -75,6 +76,7 @@ pub struct Queue<'a> {
     stuck_runs: usize,
     predecessors: Predecessors<'a>,
     in_review: Cell<Option<usize>>,
+    plans: RefCell<HashSet<ClaimKey>>,
     broken_workplaces: Vec<BrokenWorkplace>,
     /// The workplaces of the tasks checked so far.
     wanted_workplaces: RefCell<HashSet<PathBuf>>,
@@ -114,6 +116,7 @@ impl<'a> Queue<'a> {
             stuck_runs,
             predecessors: Predecessors::new(resources.tracker(org), &resources.store),
             in_review: Cell::default(),
+            plans: RefCell::default(),
             broken_workplaces: resources.store.broken_workplaces(&org.name).await?,
             wanted_workplaces: RefCell::default(),
         })
@@ -122,10 +125,14 @@ impl<'a> Queue<'a> {
     /// The first `FIRST_BATCH_SIZE` Ready tasks. `None` if reading only those saves nothing.
     pub async fn front(&self) -> Result<Option<Vec<Task>>> {
         let front = self.tracker().first_ready(FIRST_BATCH_SIZE).await?;
-        Ok(front.filter(|front| front.len() == FIRST_BATCH_SIZE as usize))
+        let front = front.filter(|front| front.len() == FIRST_BATCH_SIZE as usize);
+        if front.is_some() && self.store().has_a_ready_plan(&self.org.name).await? {
+            return Ok(None);
+        }
+        Ok(front)
     }
 
-    /// Lists the Ready tasks. Fails if another store owns the tracker. With `to_claim`, this store
+    /// Lists the Ready tasks, in the order in which they run. Fails if another store owns the tracker. With `to_claim`, this store
     /// takes ownership of it.
     pub async fn ready(&self, to_claim: bool) -> Result<Vec<Task>> {
         for name in self.tracker().shared_names().await? {
@@ -142,8 +149,28 @@ impl<'a> Queue<'a> {
             self.tracker().tasks_in(&[Stage::Ready]).await?
         };
         ready.retain(|task| task.status == Stage::Ready);
+        if !ready.is_empty() {
+            self.plans
+                .replace(self.store().plans().await?.into_iter().collect());
+        }
+        ready.sort_by_cached_key(|task| task.place_in_queue(self.is_a_plan(task)));
         self.predecessors.note_ready(&ready);
         Ok(ready)
+    }
+
+    /// Whether a task that `ready` has listed is a plan.
+    pub fn is_a_plan(&self, task: &Task) -> bool {
+        self.plans
+            .borrow()
+            .contains(&self.tracker().claim_key(&task.id))
+    }
+
+    pub fn want_of(&self, task: &Task) -> Want {
+        if self.is_a_plan(task) {
+            Want::PlanningSession
+        } else {
+            Want::TaskSession
+        }
     }
 
     /// Lists the Ready tasks and records them in the store. To keep the inbox current it also lists In progress and
@@ -324,6 +351,7 @@ impl<'a> Queue<'a> {
         }
         if let Some(most) = self.config().limits.max_in_review
             && self.count_in_review().await? >= most as usize
+            && !self.store().is_a_plan(&claim_key).await?
         {
             return Ok(Standing::waiting(format!(
                 "{most} or more tasks are in review (`max_in_review`)"

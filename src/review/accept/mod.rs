@@ -33,6 +33,7 @@ use crate::model::error::bad_input;
 use crate::model::pull_request::PullRequest;
 use crate::model::run::Run;
 use crate::model::text::some_of;
+use crate::queue::plan::Planned;
 
 #[derive(Clone, Default)]
 pub struct AcceptRequest {
@@ -124,8 +125,9 @@ pub async fn accept(
         .await?;
         if change.is_accepted() && !was_accepted {
             say(&format!(
-                "{} Its pull request had been merged.",
-                acceptance(&change)
+                "{} Its pull request had been merged.{}",
+                acceptance(&change),
+                decision_comment::unsent_work(&change)
             ));
             continue;
         }
@@ -245,6 +247,12 @@ impl<'a> Candidate<'a> {
             );
         }
         let last_run = ticket.last_run().await?.map(|run| run.as_of(&change));
+        if last_run.as_ref().is_some_and(|run| run.plan.is_planning) {
+            Planned::read(&ticket.changes, id)
+                .await?
+                .require_whole()
+                .await?;
+        }
         Ok(Self {
             ticket,
             change,
@@ -311,14 +319,31 @@ impl<'a> Candidate<'a> {
     async fn close(&mut self, say: Tell<'_>) -> Result<()> {
         let Self { ticket, change, .. } = self;
         let (was_accepted, was_rejected) = (change.is_accepted(), change.is_rejected());
+        let mut steps = None;
+        if self
+            .last_run
+            .as_ref()
+            .is_some_and(|run| run.plan.is_planning)
+        {
+            let plan = Planned::read(&ticket.changes, &ticket.task.id).await?;
+            let released = plan.release_steps().await;
+            steps =
+                Some(released.context("not all steps of the plan are released; run this again")?);
+        }
         let accepted = Event::Accepted {
             revision: change.revision_id(),
         };
         ticket.changes.apply(change, [accepted]).await?;
 
         let id = &ticket.task.id;
-        let comment = decision_comment::accepted(change);
-        say(&acceptance(change));
+        let comment = match &steps {
+            Some(steps) => decision_comment::accepted_plan(steps),
+            None => decision_comment::accepted(change),
+        };
+        say(&match steps {
+            Some(_) => format!("Task {id}: {comment}"),
+            None => acceptance(change),
+        });
         let closed = ticket.close_with(&comment, was_accepted).await;
         closed.with_context(|| {
             format!("task {id} has landed, but its tracker may not show that; run this again")

@@ -19,6 +19,14 @@ CREATE TABLE changes (
 CREATE INDEX changes_by_closing ON changes (org, closed_at);
 CREATE INDEX changes_by_following ON changes (org, is_followed);
 
+-- The tasks that are plans, and those that are steps of one. `plan` is the id of a step's plan.
+CREATE TABLE planning (
+    claim_key TEXT PRIMARY KEY,
+    org TEXT NOT NULL,
+    task TEXT NOT NULL,
+    plan TEXT
+);
+
 ALTER TABLE change_packs RENAME COLUMN claim_key TO change_id;
 
 -- The id of the revision on which the decision was taken.

@@ -31,8 +31,8 @@ use crate::model::error::bad_input;
 use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::journal::{Entry, JournalFilter};
 use crate::model::task::{
-    BatchItem, Comment, Links, MAX_COMMENT_BYTES, NewTask, PROPOSAL_CREDIT, Stage, Task, TaskEdit,
-    proposing_run,
+    BatchItem, Comment, Links, MAX_COMMENT_BYTES, NewTask, Stage, Task, TaskEdit, proposing_run,
+    without_credit,
 };
 use crate::model::text::{clip_marked, one_line, with_paragraph, without_mentions};
 use crate::store::Store;
@@ -135,27 +135,17 @@ impl Github {
 
     fn body_for(&self, task: &NewTask, repo: &str) -> Result<String> {
         if task.is_proposal {
-            // The last paragraph says who proposed the task, so it must survive truncation.
+            // The last paragraph says who proposed the task, so it must survive truncation, as must the links.
             let body = without_mentions(&task.body);
-            return Ok(
-                match body
-                    .rsplit_once(
-                        "
-
-",
-                    )
-                    .filter(|(_, last)| last.starts_with(PROPOSAL_CREDIT))
-                {
-                    Some((words, credit)) => format!(
-                        "{}
-
-{}",
-                        clip_marked(words, MAX_COMMENT_BYTES),
-                        one_line(credit, 500)
-                    ),
-                    None => clip_marked(&body, MAX_COMMENT_BYTES),
-                },
+            let words = without_credit(&body);
+            let credit = one_line(&body.trim()[words.len()..], 500);
+            let linked = links::added_to(
+                &clip_marked(words, MAX_COMMENT_BYTES),
+                &task.links,
+                repo,
+                &self.repos,
             );
+            return Ok(format!("{linked}\n\n{credit}").trim().to_owned());
         }
         let body = links::added_to(&task.body, &task.links, repo, &self.repos);
         check_issue_length(&task.title, &body)?;

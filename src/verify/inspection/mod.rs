@@ -16,7 +16,7 @@ use crate::guard::{Compliance, GuardPolicy, Ruling, log};
 use crate::model::check::Judgement;
 use crate::model::finding;
 use crate::model::journal::Account;
-use crate::model::record::{Opinion, OpinionState, Record};
+use crate::model::record::{Opinion, OpinionState, ProposedTask, Record};
 use crate::model::run::{Flag, Run};
 use crate::model::text::one_line;
 
@@ -116,6 +116,14 @@ impl<'a> Inspector<'a> {
             }),
             findings,
             steered: folder.delivered_steers(),
+            proposals: folder
+                .proposals()
+                .into_iter()
+                .map(|proposal| ProposedTask {
+                    title: one_line(&proposal.title, 200),
+                    id: None,
+                })
+                .collect(),
             ..Record::default()
         };
         let mut inspector = Self {
@@ -177,10 +185,16 @@ impl<'a> Inspector<'a> {
             .iter()
             .flat_map(Recap::denied_tools)
             .collect::<BTreeSet<_>>();
-        if recaps
-            .iter()
-            .any(|recap| recap.called_a_tool && !recap.symptoms.is_guarded)
-        {
+        for steer in self.folder.undelivered_steers() {
+            let remark = format!(
+                "the session ended before it got this steer: {}",
+                one_line(&steer, 300)
+            );
+            self.found.remarks.push(remark);
+        }
+        // A planning session has no tool for the guard to judge.
+        let is_unguarded = |recap: &Recap| recap.called_a_tool && !recap.symptoms.is_guarded;
+        if recaps.iter().any(is_unguarded) && !self.run.plan.is_planning {
             self.found
                 .remarks
                 .push("the CLI gave no proof that the guard was loaded".to_owned());

@@ -233,12 +233,12 @@ fn a_list_says_what_it_leaves_out_and_what_stays_unreleased() {
     let world = World::new();
     world.folder("root/web");
     world.write("spec.md", "");
-    world.write("TODO.md", "- One\n- [x] Old\n  - [ ] Still open\n");
+    world.write("TODO.md", "- [ ] One\n- [x] Old\n  - [ ] Still open\n");
     let said = world
         .run("task add --from TODO.md --workplace api --attach spec.md")
         .ok()
         .stderr;
-    assert_has(&said, "TODO.md has no task at line 3");
+    assert_has(&said, "1 open item left out");
     let said = world
         .run("task add --from TODO.md --workplace web --ready")
         .ok()

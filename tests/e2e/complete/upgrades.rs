@@ -43,7 +43,7 @@ fn configure(world: &World) {
     } else {
         String::new()
     };
-    let org = "{ name: acme, isolation: none, evidence: [verified], checks: [{ name: tests, argv: ['true'] }],
+    let org = "{ name: acme, isolation: none, sandbox: { enabled: false }, evidence: [verified], checks: [{ name: tests, argv: ['true'] }],
         guard: { rules: [{ name: keep, immutable: 'migrations/**' }] } }";
     let places =
         format!("constellation_root: {PLACE}\nstate_dir: {PLACE}/state\njobs_dir: {PLACE}/jobs");
