@@ -1,6 +1,5 @@
 //! The form that adds a task or edits one.
 
-use std::hash::{BuildHasher, BuildHasherDefault};
 use std::path::Path;
 
 use anyhow::{Result, anyhow, bail, ensure};
@@ -8,8 +7,7 @@ use axum::Form;
 use axum::extract::Query;
 use axum::response::{IntoResponse, Response};
 use maud::{Markup, html};
-use serde::Deserialize;
-use siphasher::sip::SipHasher13;
+use serde::{Deserialize, Serialize};
 
 use super::layout::{Tab, WebPage, name, with_code};
 use super::ledger::{self, ActionPlan, ActionResult, PageAction};
@@ -32,7 +30,7 @@ use crate::review::ticket::Ticket;
 const NEW_TASK: &str = "new task";
 
 /// The form's fields as they were typed, so that a rejected form can be shown again.
-#[derive(Deserialize, Default, Clone, Hash)]
+#[derive(Deserialize, Serialize, Default, Clone)]
 #[serde(default)]
 pub struct Draft {
     org: String,
@@ -69,10 +67,8 @@ pub async fn of_task(visit: Visit, Query(wanted): Query<Draft>) -> Result<Markup
     let ticket = Ticket::find(&visit.resources, &wanted.id, Some(&wanted.org)).await?;
     let mut draft = Draft::of(&ticket).await?;
     draft.shown = stamp(&draft);
-    // The draft's key must survive a board restart, but change with the task's text, or an old draft would overwrite
-    // newer text. `DefaultHasher` may change with the compiler, so an upgrade would lose drafts.
-    let version = BuildHasherDefault::<SipHasher13>::new().hash_one((&draft.title, &draft.body));
-    draft.drafts = format!("edit {} {} {version}", draft.org, draft.id);
+    // The draft's key changes with the task, or an old draft would overwrite newer values.
+    draft.drafts = format!("edit {}", draft.shown);
     draft.page(&visit, None).await
 }
 

@@ -4,14 +4,13 @@ use std::sync::Arc;
 
 use axum::body::{Body, to_bytes};
 use axum::extract::{Query, Request, State};
-use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE};
+use axum::http::header::{CONTENT_SECURITY_POLICY, CONTENT_TYPE, SET_COOKIE};
 use axum::http::{HeaderMap, HeaderValue, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
-use axum_extra::extract::CookieJar;
 use serde::Deserialize;
 
-use super::gate::Denial;
+use super::gate::{Denial, NOT_LOGGED_IN};
 use super::{Board, READ_LIMIT, layout};
 
 pub const LOGIN: &str = "/login";
@@ -54,7 +53,13 @@ async fn admit(board: &Board, request: Request) -> Result<Request, Denial> {
     if head.uri.path() == LOGIN {
         return Ok(Request::from_parts(head, Body::empty()));
     }
-    board.gate.check_cookie(&head.headers)?;
+    if !board.gate.is_logged_in(&head.headers) {
+        // A preview that keeps cookies asks for `/favicon.ico` and the like, which must not use up the link.
+        if head.uri.path().contains('.') {
+            return Err(NOT_LOGGED_IN);
+        }
+        board.gate.log_in(&head.headers)?;
+    }
     let body = tokio::time::timeout(READ_LIMIT, to_bytes(body, MAX_BODY_BYTES))
         .await
         .map_err(|_| (StatusCode::REQUEST_TIMEOUT, "The request came too slowly."))?
@@ -94,13 +99,16 @@ pub async fn login(
     headers: HeaderMap,
     Query(link): Query<LoginLink>,
 ) -> Result<Response, Denial> {
-    let jar = CookieJar::new().add(board.gate.exchange(&link.token)?);
-    // A browser withholds a SameSite=Strict cookie throughout a redirect chain that began on another site. A meta
-    // refresh starts a new navigation from our own site.
-    let site = headers.get("sec-fetch-site");
-    if site.is_some_and(|site| site == "cross-site") {
-        let policy = [(CONTENT_SECURITY_POLICY, POLICY_OF_BARE_PAGE)];
-        return Ok((jar, policy, layout::login_redirect_page()).into_response());
+    let is_logged_in = board.gate.is_logged_in(&headers);
+    let Some(cookie) = board.gate.cookie_for(&link.token) else {
+        let onward = is_logged_in.then(|| Redirect::to("/").into_response());
+        return onward.ok_or(NOT_LOGGED_IN);
+    };
+    let cookie = [(SET_COOKIE, cookie)];
+    // A preview may follow a redirect, but it presses no button. Most browsers say when a person has opened a link.
+    if is_logged_in || headers.contains_key("sec-fetch-user") {
+        return Ok((cookie, Redirect::to("/")).into_response());
     }
-    Ok((jar, Redirect::to("/")).into_response())
+    let policy = [(CONTENT_SECURITY_POLICY, POLICY_OF_BARE_PAGE)];
+    Ok((cookie, policy, layout::login_page()).into_response())
 }

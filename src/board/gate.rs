@@ -1,24 +1,30 @@
 //! Who may use the board. Loopback alone is not enough: other users share it, and so does any web
 //! page that the operator has open.
 
+use std::fs::File;
 use std::str::FromStr;
-use std::sync::Mutex;
 
+use anyhow::Result;
 use axum::http::header::{HOST, ORIGIN};
 use axum::http::{HeaderMap, Method, StatusCode};
-use axum_extra::extract::cookie::{Cookie, CookieJar, SameSite};
-use subtle::ConstantTimeEq;
+use axum_extra::extract::CookieJar;
 use url::Url;
 
-use super::locked;
+use super::logins::{LIFETIME, Logins, new_secret};
+use super::stamp;
 
 pub type Denial = (StatusCode, &'static str);
 
 const SECURE_SCHEME: &str = "https://";
 
+pub const NOT_LOGGED_IN: Denial = (
+    StatusCode::UNAUTHORIZED,
+    "Open the link that the board printed. A link works once, and `agent-worker board --link` prints a new one.",
+);
+
 /// The origin at which the user's own proxy serves the board, in the form of a browser's `Origin` header.
 #[derive(Debug, Clone)]
-pub struct PublicOrigin(String);
+pub struct PublicOrigin(pub String);
 
 impl FromStr for PublicOrigin {
     type Err = &'static str;
@@ -36,59 +42,45 @@ impl FromStr for PublicOrigin {
     }
 }
 
-/// An origin at which the board can be reached.
-struct Entrance {
-    origin: String,
-    /// The one-time token in the current login link.
-    ticket: Mutex<String>,
-}
+/// Shows the operator a login link.
+pub type Announce = fn(&str);
 
 pub struct Gate {
     port: u16,
     public: Option<PublicOrigin>,
-    entrances: Vec<Entrance>,
-    /// The cookie's value.
-    pass: String,
-    announce: fn(&str),
-}
-
-fn secret() -> String {
-    format!(
-        "{}{}",
-        uuid::Uuid::new_v4().simple(),
-        uuid::Uuid::new_v4().simple()
-    )
-}
-
-fn is_same(given: &str, secret: &str) -> bool {
-    given.as_bytes().ct_eq(secret.as_bytes()).into()
+    logins: Logins,
+    /// `None` for a service, whose output is a log.
+    announce: Option<Announce>,
+    _registration: File,
 }
 
 impl Gate {
-    pub fn new(port: u16, public: Option<PublicOrigin>, announce: fn(&str)) -> Self {
+    pub fn new(
+        logins: Logins,
+        port: u16,
+        public: Option<PublicOrigin>,
+        announce: Option<Announce>,
+    ) -> Result<Self> {
         let mut origins = vec![format!("http://127.0.0.1:{port}")];
         origins.extend(public.iter().map(|public| public.0.clone()));
-        let entrances = origins.into_iter().map(|origin| Entrance {
-            origin,
-            ticket: Mutex::default(),
-        });
         let gate = Self {
+            _registration: logins.register(port, &origins)?,
             port,
             public,
-            entrances: entrances.collect(),
-            pass: secret(),
+            logins,
             announce,
         };
-        for entrance in &gate.entrances {
-            gate.issue_link(entrance);
+        for origin in &origins {
+            gate.announce_link(origin)?;
         }
-        gate
+        Ok(gate)
     }
 
-    fn issue_link(&self, entrance: &Entrance) {
-        let ticket = secret();
-        locked(&entrance.ticket).clone_from(&ticket);
-        (self.announce)(&format!("{}/login?token={ticket}", entrance.origin));
+    fn announce_link(&self, origin: &str) -> Result<()> {
+        if let Some(announce) = self.announce {
+            announce(&self.logins.new_link(origin)?);
+        }
+        Ok(())
     }
 
     /// The name includes the port: browsers share cookies across ports, and each identity may run its own board.
@@ -126,33 +118,52 @@ impl Gate {
         }
     }
 
-    /// Exchanges a one-time token for the login cookie, and prints a new link to replace the used one.
-    pub fn exchange(&self, ticket: &str) -> Result<Cookie<'static>, Denial> {
-        let mut entrances = self.entrances.iter();
-        let Some(entrance) = entrances.find(|entrance| is_same(ticket, &locked(&entrance.ticket)))
-        else {
-            return Err((
-                StatusCode::UNAUTHORIZED,
-                "That link works once. Open the newest one that `agent-worker board` printed.",
-            ));
+    /// The `Set-Cookie` header for whoever opens the link with this token. `None` if the link is used up.
+    ///
+    /// The link is used up only when the cookie comes back, so that a chat's preview can fetch it and do no harm. Until
+    /// then nothing is stored: the cookie holds the token, and a secret of its own that no browser history has.
+    pub fn cookie_for(&self, token: &str) -> Option<String> {
+        let origin = self.logins.origin_of_link(token)?;
+        let secure = if origin.starts_with(SECURE_SCHEME) {
+            "; Secure"
+        } else {
+            ""
         };
-        self.issue_link(entrance);
-        Ok(Cookie::build((self.cookie_name(), self.pass.clone()))
-            .path("/")
-            .http_only(true)
-            .same_site(SameSite::Strict)
-            .secure(entrance.origin.starts_with(SECURE_SCHEME))
-            .build())
+        // `Lax` lets a link from another site open a page. No GET changes anything, and a POST needs our origin.
+        Some(format!(
+            "{}={token}.{}; Max-Age={}; Path=/; HttpOnly; SameSite=Lax{secure}",
+            self.cookie_name(),
+            new_secret(),
+            LIFETIME.as_secs()
+        ))
     }
 
-    pub fn check_cookie(&self, headers: &HeaderMap) -> Result<(), Denial> {
+    fn cookie(&self, headers: &HeaderMap) -> String {
         let jar = CookieJar::from_headers(headers);
-        match jar.get(&self.cookie_name()) {
-            Some(cookie) if is_same(cookie.value(), &self.pass) => Ok(()),
-            _ => Err((
-                StatusCode::UNAUTHORIZED,
-                "Open the link that `agent-worker board` printed.",
-            )),
-        }
+        let cookie = jar.get(&self.cookie_name());
+        cookie
+            .map(|cookie| cookie.value().to_owned())
+            .unwrap_or_default()
+    }
+
+    /// Tells the request's browser from the others.
+    pub fn browser(&self, headers: &HeaderMap) -> String {
+        stamp(self.cookie(headers))
+    }
+
+    pub fn is_logged_in(&self, headers: &HeaderMap) -> bool {
+        self.logins.is_a_login(&self.cookie(headers))
+    }
+
+    /// Logs in the browser that first brings back a link's cookie, and prints a new link to replace that one.
+    pub fn log_in(&self, headers: &HeaderMap) -> Result<(), Denial> {
+        let cookie = self.cookie(headers);
+        let (token, _) = cookie.split_once('.').ok_or(NOT_LOGGED_IN)?;
+        let origin = self.logins.origin_of_link(token).ok_or(NOT_LOGGED_IN)?;
+        let stored = self.logins.log_in(token, &cookie, &origin);
+        stored.and_then(|()| self.announce_link(&origin)).or(Err((
+            StatusCode::INTERNAL_SERVER_ERROR,
+            "The login cannot be stored. See that the state folder can be written to, and has room.",
+        )))
     }
 }

@@ -105,7 +105,10 @@ impl Banner {
 impl Visit {
     pub async fn show(&self, page: WebPage) -> Result<Markup> {
         self.refresh_stale_listings();
-        let notice = locked(&self.board.notice).take_if(|_| !self.is_from_script);
+        let mut notice = None;
+        if !self.is_from_script {
+            notice = locked(&self.board.notices).remove(&self.browser);
+        }
         let tabs = [
             (Tab::Overview, "/", "Overview", "h"),
             (Tab::Tasks, "/tasks", "Tasks", "t"),
@@ -217,7 +220,7 @@ pub fn problem(error: &anyhow::Error) -> Markup {
 }
 
 /// A page that needs neither the store nor a cookie.
-fn bare(title: &str, head: Markup, content: Markup) -> Markup {
+fn bare(title: &str, content: Markup) -> Markup {
     html! {
         (DOCTYPE)
         html lang="en" {
@@ -227,7 +230,6 @@ fn bare(title: &str, head: Markup, content: Markup) -> Markup {
                 title { (title) " · agent-worker" }
                 link rel="icon" href="data:,";
                 style { (PreEscaped(STYLE)) }
-                (head)
             }
             body { main.bare { section { h1 { (title) } (content) } } }
         }
@@ -244,14 +246,15 @@ pub fn trouble(status: StatusCode, text: &str) -> Markup {
         p.lines { (with_code(text)) }
         p { a href="/" { "Go to the first page" } }
     };
-    bare(title, html! {}, content)
+    bare(title, content)
 }
 
-/// A page that redirects to the home page with a meta refresh.
-pub fn login_redirect_page() -> Markup {
-    let head = html! { meta http-equiv="refresh" content="0; url=/"; };
-    let content = html! { p { a href="/" { "Go to the first page" } } };
-    bare("Opening the board", head, content)
+pub fn login_page() -> Markup {
+    let content = html! {
+        p { "This browser then stays logged in for 30 days." }
+        .actions { a.button.primary href="/" { "Open the board" } }
+    };
+    bare("Log in", content)
 }
 
 /// Renders one of our own messages, in which backticks mark code.

@@ -88,7 +88,9 @@ impl ActionResult {
     }
 
     pub fn follow(self, visit: &Visit) -> Redirect {
-        *locked(&visit.board.notice) = Some(self.notice).filter(|notice| !notice.text.is_empty());
+        if !self.notice.text.is_empty() {
+            locked(&visit.board.notices).insert(visit.browser.clone(), self.notice);
+        }
         Redirect::to(&self.next)
     }
 }
@@ -169,6 +171,7 @@ pub async fn carry_out(
                 work(&Visit::open(board, Access::Write).await?, &its).await
             });
             let (board, its) = (visit.board.clone(), action.clone());
+            let browser = visit.browser.clone();
             tokio::task::spawn_local(async move {
                 let ended = worked.await.unwrap_or_else(|panic| Err(panic.into()));
                 let ending = ended.unwrap_or_else(|error| {
@@ -176,7 +179,7 @@ pub async fn carry_out(
                 });
                 if its.plan.may_be_watched {
                     // The user may have left the progress page.
-                    *locked(&board.notice) = Some(ending.notice.clone());
+                    locked(&board.notices).insert(browser, ending.notice.clone());
                 }
                 its.progress
                     .send_modify(|progress| progress.ending = Some(ending));

@@ -12,6 +12,7 @@ mod ledger;
 mod listings;
 mod live;
 mod log;
+mod logins;
 mod markdown;
 mod notes;
 mod parts;
@@ -21,31 +22,38 @@ mod task;
 mod tasks;
 mod visit;
 
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::collections::HashMap;
 use std::net::Ipv4Addr;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
+use std::os::unix::ffi::OsStrExt;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use hyper::server::conn::http1;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
+use serde::Serialize;
+use sha2::{Digest, Sha256};
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 use self::gate::Gate;
-pub use self::gate::PublicOrigin;
+pub use self::gate::{Announce, PublicOrigin};
+pub use self::logins::Logins;
 use crate::config::location::Location;
+use crate::config::state::StateDir;
 use crate::store::Access;
 use crate::upgrade;
 
 const MAX_CONNECTIONS: usize = 128;
 const MAX_HEAD_BYTES: usize = 32 << 10;
 const READ_LIMIT: Duration = Duration::from_secs(10);
+const PAUSE_AFTER_A_FAILED_ACCEPT: Duration = Duration::from_millis(100);
+const USUAL_PORTS: std::ops::Range<u16> = 7000..8000;
 
 pub struct ListenAddress {
-    /// 0 means any free port.
-    pub port: u16,
+    /// `None` means the usual port or, if that is taken, any free one.
+    pub port: Option<u16>,
     pub origin: Option<PublicOrigin>,
 }
 
@@ -53,8 +61,8 @@ pub struct ListenAddress {
 struct Board {
     location: Location,
     gate: Gate,
-    /// What the last action did, to be shown once.
-    notice: Mutex<Option<layout::Banner>>,
+    /// For each browser, what its last action did, to be shown once.
+    notices: Mutex<HashMap<String, layout::Banner>>,
     patches: diff::source::Recent,
     ledger: ledger::Ledger,
     listings: listings::Listings,
@@ -70,23 +78,45 @@ fn address(path: &str, query: &[(&str, &str)]) -> String {
     format!("{path}?{}", encoder.extend_pairs(query).finish())
 }
 
-/// A short hash of `content`. The hash key is secret, so that nobody can craft a collision.
-fn stamp(content: impl Hash) -> String {
-    static KEY: LazyLock<RandomState> = LazyLock::new(RandomState::new);
-    format!("{:x}", KEY.hash_one(content))
+/// A hash of `content`, for which nobody can craft a collision.
+fn stamp(content: impl Serialize) -> String {
+    let json = serde_json::to_vec(&content).expect("a stamp's content is plain data");
+    let hash = Sha256::digest(json);
+    hash.iter().map(|byte| format!("{byte:02x}")).collect()
+}
+
+/// A port that follows from the state folder, so that a board keeps its address and each identity has its own.
+pub fn usual_port(state: &StateDir) -> u16 {
+    let hash = Sha256::digest(state.path().as_os_str().as_bytes());
+    let number = u16::from_be_bytes([hash[0], hash[1]]);
+    USUAL_PORTS.start + number % (USUAL_PORTS.end - USUAL_PORTS.start)
+}
+
+async fn listen(port: Option<u16>, state: &StateDir) -> Result<TcpListener> {
+    let on_loopback = |port| (Ipv4Addr::LOCALHOST, port).into();
+    let wanted = port.unwrap_or_else(|| usual_port(state));
+    let mut addresses: Vec<std::net::SocketAddr> = vec![on_loopback(wanted)];
+    addresses.extend(port.is_none().then(|| on_loopback(0)));
+    let listener = TcpListener::bind(&addresses[..]).await;
+    listener.with_context(|| format!("cannot listen on port {wanted}; choose another with --port"))
 }
 
 /// Serves until the process ends. `announce` is called with each login link.
-pub async fn serve(location: Location, address: ListenAddress, announce: fn(&str)) -> Result<()> {
-    upgrade::open_store(crate::config::load(&location)?, Access::Read).await?;
-    let ListenAddress { port, origin } = address;
-    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port))
-        .await
-        .with_context(|| format!("cannot listen on port {port}; choose another with --port"))?;
+pub async fn serve(
+    location: Location,
+    address: ListenAddress,
+    announce: Option<Announce>,
+) -> Result<()> {
+    let config = crate::config::load(&location)?;
+    let state = config.state.clone();
+    upgrade::open_store(config, Access::Read).await?;
+    state.create()?;
+    let listener = listen(address.port, &state).await?;
+    let port = listener.local_addr()?.port();
     let router = routes::router(Arc::new(Board {
         location,
-        gate: Gate::new(listener.local_addr()?.port(), origin, announce),
-        notice: Mutex::default(),
+        gate: Gate::new(Logins::of(&state), port, address.origin, announce)?,
+        notices: Mutex::default(),
         patches: diff::source::Recent::default(),
         ledger: ledger::Ledger::default(),
         listings: listings::Listings::default(),
@@ -96,6 +126,8 @@ pub async fn serve(location: Location, address: ListenAddress, announce: fn(&str
     loop {
         let place = room.clone().acquire_owned().await?;
         let Ok((stream, _)) = listener.accept().await else {
+            // With no descriptor to spare, the next try would fail at once.
+            tokio::time::sleep(PAUSE_AFTER_A_FAILED_ACCEPT).await;
             continue;
         };
         let service = TowerToHyperService::new(router.clone());

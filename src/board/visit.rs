@@ -22,6 +22,8 @@ use crate::upgrade;
 pub struct Visit {
     pub board: Arc<Board>,
     pub resources: Resources,
+    /// Names the browser that sent the request.
+    pub browser: String,
     /// The request comes from the page's script, so a person may never see the response.
     pub is_from_script: bool,
     /// The path and query of the page on which a button was pressed.
@@ -36,6 +38,7 @@ impl Visit {
         Ok(Self {
             board,
             resources,
+            browser: String::new(),
             is_from_script: false,
             came_from: None,
         })
@@ -58,9 +61,10 @@ where
     Work: Future<Output = Result<Answer>> + 'static,
     Answer: IntoResponse + 'static,
 {
-    move |State(board), headers, input| {
+    move |State(board): State<Arc<Board>>, headers, input| {
         let task = tokio::task::spawn_local(async move {
             let visit = Visit {
+                browser: board.gate.browser(&headers),
                 is_from_script: headers.contains_key("x-from-script"),
                 came_from: came_from(&headers),
                 ..Visit::open(board, Access::Read).await?

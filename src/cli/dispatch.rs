@@ -9,9 +9,9 @@ use clap::parser::ValueSource;
 use clap::{ArgMatches, Args, CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use super::{
-    control, cost, diff, digest, doctor, guard, help, init, internal, job, journal, logs, memory,
-    metrics, once, output, reference, review, run, runs, sandbox, service, signal, skill, status,
-    store, task, why,
+    board, control, cost, diff, digest, doctor, guard, help, init, internal, job, journal, logs,
+    memory, metrics, once, output, reference, review, run, runs, sandbox, service, signal, skill,
+    status, store, task, why,
 };
 use crate::config::location::{CONFIG_VAR, Location};
 use crate::config::{self, Config};
@@ -23,7 +23,7 @@ use crate::process::sandbox::enter;
 use crate::resources::Resources;
 use crate::review::operator::require_a_person;
 use crate::store::Access;
-use crate::{board, upgrade};
+use crate::upgrade;
 
 /// Runs Claude Code unattended: takes tasks from Ready to Review, with their cost and a journal
 /// entry.
@@ -126,14 +126,7 @@ enum Command {
     /// Print figures for Prometheus
     Metrics(output::Format),
     /// Review and queue tasks in a browser, on this machine
-    Board {
-        /// The port [default: any free one]
-        #[arg(long, value_name = "N", default_value_t = 0, hide_default_value = true)]
-        port: u16,
-        /// Also answer at this address, where your own TLS proxy offers the board
-        #[arg(long, value_name = "URL", requires = "port")]
-        origin: Option<board::PublicOrigin>,
-    },
+    Board(board::Args),
     #[command(flatten)]
     Control(control::Command),
     /// Add, list and remove standing guidance
@@ -232,10 +225,7 @@ async fn dispatch() -> Result<Conclusion> {
         Command::Why(args) => why::run(&globals, args).await?,
         Command::Cost(args) => cost::run(&globals, args).await?,
         Command::Metrics(format) => metrics::run(&globals, &format).await?,
-        Command::Board { port, origin } => {
-            let address = board::ListenAddress { port, origin };
-            board::serve(globals.location()?, address, |link| _ = output::say(link)).await?
-        }
+        Command::Board(args) => board::run(&globals, args).await?,
         Command::Control(command) => control::run(&globals, command).await?,
         Command::Reference(command) => reference::run(command)?,
         Command::Internal(command) => internal::run(&globals, command).await?,

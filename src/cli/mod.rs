@@ -1,5 +1,6 @@
 //! The command line. Each command has a file that parses, calls and prints.
 
+mod board;
 mod control;
 mod cost;
 mod diff;

@@ -102,6 +102,11 @@ impl StateDir {
         self.0.join("archive")
     }
 
+    /// Holds the board's links and logins.
+    pub fn board(&self) -> PathBuf {
+        self.0.join("board")
+    }
+
     pub fn job_times(&self) -> PathBuf {
         self.0.join("jobs.json")
     }

@@ -9,7 +9,9 @@ use super::location::config_home;
 use super::{Config, secrets};
 use crate::model::error::bad_input;
 
-const TEMPLATE: &str = include_str!("../../packaging/systemd/user/agent-worker.service");
+const WORKER_TEMPLATE: &str = include_str!("../../packaging/systemd/user/agent-worker.service");
+const BOARD_TEMPLATE: &str =
+    include_str!("../../packaging/systemd/user/agent-worker-board.service");
 /// A proxy's URL may hold a password, so these variables are stored with the secrets.
 const PROXIES: [&str; 6] = [
     "HTTPS_PROXY",
@@ -22,13 +24,34 @@ const PROXIES: [&str; 6] = [
 
 pub struct Unit<'a> {
     config: &'a Config,
+    template: &'static str,
+    /// The subcommand that the unit runs, with its flags.
+    command: String,
     pub name: String,
     pub path: PathBuf,
     pub env_file: PathBuf,
 }
 
 impl<'a> Unit<'a> {
+    /// The daemon's unit.
     pub fn of(config: &'a Config) -> Result<Self> {
+        Self::new(config, "agent-worker", WORKER_TEMPLATE, "run".to_owned())
+    }
+
+    pub fn of_board(config: &'a Config, port: u16, origin: Option<&str>) -> Result<Self> {
+        let mut command = format!("board --quiet --port {port}");
+        if let Some(origin) = origin {
+            command += &format!(" --origin {}", quoted(origin));
+        }
+        Self::new(config, "agent-worker-board", BOARD_TEMPLATE, command)
+    }
+
+    fn new(
+        config: &'a Config,
+        stem: &str,
+        template: &'static str,
+        command: String,
+    ) -> Result<Self> {
         // systemd hex-escapes the non-ASCII bytes of a unit's name.
         let escaped = |name: &String| -> String {
             name.bytes()
@@ -42,7 +65,7 @@ impl<'a> Unit<'a> {
                 .collect()
         };
         let name = format!(
-            "agent-worker{}.service",
+            "{stem}{}.service",
             config
                 .identity
                 .as_ref()
@@ -56,6 +79,8 @@ impl<'a> Unit<'a> {
         ));
         Ok(Self {
             config,
+            template,
+            command,
             path: home.join("systemd/user").join(&name),
             name,
             env_file,
@@ -79,7 +104,7 @@ impl<'a> Unit<'a> {
             .iter()
             .map(|word| quoted(word).replace('$', "$$"))
             .collect();
-        let mut own = vec![format!("ExecStart={} run", command.join(" "))];
+        let mut own = vec![format!("ExecStart={} {}", command.join(" "), self.command)];
         for (name, value) in variables {
             own.push(format!(
                 "Environment={}",
@@ -94,7 +119,8 @@ impl<'a> Unit<'a> {
             ));
         }
         let own = own.join("\n").replace('%', "%%");
-        let kept = TEMPLATE
+        let kept = self
+            .template
             .lines()
             .filter(|line| !line.starts_with("Environment"));
         Ok(kept

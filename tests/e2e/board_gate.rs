@@ -26,11 +26,11 @@ fn every_route_needs_the_cookie_our_host_and_our_origin() {
     let login = format!("GET {}", board.login);
     assert_eq!(status(&login, "Host: rebound.example\r\n"), 403);
     let answer = board.ask(&login, "", "");
-    assert_has(answer.header("set-cookie"), "HttpOnly; SameSite=Strict");
-    assert_eq!(status(&login, ""), 401);
+    assert_has(answer.header("set-cookie"), "HttpOnly; SameSite=Lax");
 
     let cookie = answer.cookie();
     let page = board.ask("GET /", &cookie, "");
+    assert_eq!((page.status, status(&login, "")), (200, 401));
     assert_has(page.header("content-security-policy"), "default-src 'none'");
     let padding = format!("Padding: {}\r\n", "x".repeat(40_000));
     for (line, headers, expected) in [
@@ -51,6 +51,59 @@ fn every_route_needs_the_cookie_our_host_and_our_origin() {
     assert_eq!(world.holds().len(), 0);
     assert_eq!(status("POST /pause", &ours), 303);
     assert_eq!(world.holds().len(), 1);
+}
+
+#[test]
+fn a_preview_neither_uses_up_a_link_nor_keeps_a_way_in() {
+    let world = World::new();
+    let board = world.board("");
+    let login = format!("GET {}", board.login);
+    let preview = board.ask(&login, "", "");
+    assert_has(&preview.body, "Open the board");
+    let status = |line: &str, cookie: &str| board.ask(line, cookie, "").status;
+    assert_eq!(status("GET /favicon.ico", &preview.cookie()), 401);
+
+    let cookie = board.ask(&login, "", "").cookie();
+    assert_eq!(status("GET /", &cookie), 200);
+    assert_eq!(status("GET /", &preview.cookie()), 401);
+    assert_eq!(board.ask(&login, &cookie, "").header("location"), "/");
+}
+
+#[test]
+fn a_login_outlasts_the_board_until_it_expires_or_is_ended_and_is_stored_as_a_hash() {
+    let world = World::new();
+    assert_has(
+        &world.run("board --link").exits(1).stderr,
+        "no board is running",
+    );
+    let first = world.board("");
+    let answer = first.ask(&format!("GET {}", first.login), "", "");
+    assert_has(answer.header("set-cookie"), "Max-Age=2592000");
+    let (cookie, host) = (answer.cookie(), first.host.clone());
+    assert_eq!(first.ask("GET /", &cookie, "").status, 200);
+    let unused = first.process.line(1);
+    drop(first);
+
+    let board = world.board("");
+    assert_eq!(board.host, host);
+    let status = |cookie: &str| board.ask("GET /", cookie, "").status;
+    let open = |link: &str| {
+        let (_, path) = link.trim().split_once(&host).unwrap();
+        board.ask(&format!("GET {path}"), "", "")
+    };
+    assert_eq!((status(&cookie), open(&unused).status), (200, 401));
+    let stored = world.all_state() + &world.sh("find ~/.local/state");
+    for secret in cookie.trim().split(['=', '.']).skip(1) {
+        assert_lacks(&stored, secret);
+    }
+
+    world.sh("sed -i 's/\"expires_at\":\"..../\"expires_at\":\"2001/' ~/.local/state/agent-worker/board/logins/*");
+    assert_eq!(status(&cookie), 401);
+    let cookie = open(&world.run("board --link").ok().stdout).cookie();
+    assert_eq!(status(&cookie), 200);
+    let unused = world.run("board --link").ok().stdout;
+    world.run("board --log-out").ok();
+    assert_eq!((status(&cookie), open(&unused).status), (401, 401));
 }
 
 #[test]

@@ -14,7 +14,7 @@ class Refusal extends Error {}
 export async function fetchPage(/** @type {string} */ address) {
   const response = await fetch(address, { headers: { "x-from-script": "yes" }, signal: AbortSignal.timeout(PATIENCE_MS) });
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
-  if (response.status === 401) throw new Refusal("The board has been restarted. Open the link that it printed.");
+  if (response.status === 401) throw new Refusal("This browser is logged out. Open a new link.");
   if (!response.ok) throw new Refusal(page.querySelector("main p")?.textContent ?? `The board answers ${response.status}.`);
   return page;
 }

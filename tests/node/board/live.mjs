@@ -49,7 +49,9 @@ await see("#lost", "The board does not answer.");
 const restarted = spawn("agent-worker", ["board", "--port", origin.split(":")[2]], { stdio: "ignore" });
 process.on("exit", () => restarted.kill());
 restarted.unref();
-await see("#lost", "The board has been restarted.");
+await page.locator("#lost").waitFor({ state: "hidden" });
+sh("agent-worker board --log-out");
+await see("#lost", "This browser is logged out.");
 // The browser has complained of each request that failed.
 await page.goto("about:blank");
 complaints.length = 0;
