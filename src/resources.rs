@@ -4,6 +4,7 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 
 use crate::config::{Config, Org};
+use crate::model::control::{self, Control, Wording};
 use crate::store::Store;
 use crate::tracker::{self, Tracker};
 
@@ -11,6 +12,8 @@ use crate::tracker::{self, Tracker};
 pub struct Resources {
     pub config: Config,
     pub store: Store,
+    /// How messages name the controls that they advise.
+    pub wording: Wording,
     /// The trackers by org name, each opened on its first use.
     trackers: HashMap<String, OnceCell<Box<dyn Tracker>>>,
 }
@@ -22,8 +25,13 @@ impl Resources {
         Self {
             config,
             store,
+            wording: control::as_command,
             trackers,
         }
+    }
+
+    pub fn control(&self, control: Control<'_>) -> String {
+        (self.wording)(control)
     }
 
     /// `org` must belong to this config.

@@ -21,6 +21,7 @@ mod run;
 mod task;
 mod tasks;
 mod visit;
+mod wording;
 
 use std::collections::HashMap;
 use std::net::Ipv4Addr;

@@ -11,7 +11,7 @@ use futures_util::FutureExt;
 use futures_util::future::BoxFuture;
 use url::{Position, Url};
 
-use super::Board;
+use super::{Board, wording};
 use crate::config::{self, Org};
 use crate::model::error::{BadInput, bad_input};
 use crate::resources::Resources;
@@ -34,7 +34,8 @@ impl Visit {
     pub async fn open(board: Arc<Board>, access: Access) -> Result<Self> {
         // Drop the `BadInput` type, since a broken config is not the client's mistake.
         let config = config::load(&board.location).map_err(|error| anyhow!("{error:#}"))?;
-        let resources = upgrade::open_store(config, access).await?;
+        let mut resources = upgrade::open_store(config, access).await?;
+        resources.wording = wording::on_a_page;
         Ok(Self {
             board,
             resources,

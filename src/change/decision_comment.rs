@@ -2,9 +2,9 @@
 //! tells them from a person's own words are both here, so that the two stay in sync.
 
 use crate::model::change::Change;
+use crate::model::control::{Control, TaskAction, Wording};
 use crate::model::ids::{ObjectId, TaskId};
 use crate::model::pull_request::PullRequest;
-use crate::model::text::shell_word;
 
 const ACCEPTED: &str = "Accepted";
 const REJECTED: &str = "Rejected.";
@@ -23,14 +23,12 @@ pub fn accepted(change: &Change) -> String {
 }
 
 /// For a change whose pull requests are merged: a line on the work that they never got. Empty if there is none.
-pub fn unsent_work(change: &Change) -> String {
+pub fn unsent_work(change: &Change, wording: Wording) -> String {
     if change.work().all(|part| change.has_sent(part)) {
         return String::new();
     }
-    let word = shell_word(change.task());
-    format!(
-        "\nThe merge lacks the work that had not been sent, which `agent-worker task diff {word}` prints."
-    )
+    let diff = wording(Control::OnTask(TaskAction::ShowChange, change.task()));
+    format!("\nThe merge lacks the work that had not been sent, which {diff} prints.")
 }
 
 pub fn accepted_plan(steps: &[TaskId]) -> String {

@@ -10,7 +10,7 @@ use super::{Changes, holder};
 use crate::git::Repository;
 use crate::git::refs::remote_tracking_refs;
 use crate::model::change::{Change, Commit, Event, Part, Sharing};
-use crate::model::text::shell_word;
+use crate::model::control::{Control, TaskAction};
 
 /// The size limit for one part's pack, after git's compression.
 const MAX_PACK_BYTES: u64 = 16 << 20;
@@ -141,12 +141,19 @@ impl Changes<'_> {
                 .await
                 .ok();
         }
-        let word = shell_word(change.task());
+        let control = |action| {
+            self.resources
+                .control(Control::OnTask(action, change.task()))
+        };
         let advice = match worktree {
-            Some(_) => {
-                format!("`agent-worker task amend {word}` records its worktree as that is now")
-            }
-            None => format!("reject it, and `agent-worker task release {word}` runs it again"),
+            Some(_) => format!(
+                "{} records its worktree as that is now",
+                control(TaskAction::Amend)
+            ),
+            None => format!(
+                "reject it, and {} runs it again",
+                control(TaskAction::SendBack)
+            ),
         };
         let kept = repository.keep(&holder(change), &part.trees()).await;
         kept.with_context(|| {

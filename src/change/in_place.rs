@@ -11,6 +11,7 @@ use crate::git::snapshot::Snapshot;
 use crate::git::worktree::{folder_name, unused_patch_path};
 use crate::git::{Repository, lossy};
 use crate::model::change::{Change, Part, Rework};
+use crate::model::control::{Control, TaskAction};
 use crate::model::ids::{ChangeId, ObjectId};
 use crate::model::terms::Isolation;
 use crate::model::text::{shell_word, some_of};
@@ -28,12 +29,13 @@ impl Changes<'_> {
         if rework == Rework::Rebase && change.work().any(gets_a_worktree) {
             return None;
         }
-        let word = shell_word(change.task());
+        let reject = Control::OnTask(TaskAction::Reject, change.task());
         Some(format!(
-            "task {} worked among your files in {}, which the worker never writes to; release it with no flag, \
-             or see what `agent-worker task reject {word}` says about taking its edits out",
+            "task {} worked among your files in {}, which the worker never writes to; send it back as it is, \
+             or see what {} says about taking its edits out",
             change.task(),
-            stays.origin.top.display()
+            stays.origin.top.display(),
+            self.resources.control(reject)
         ))
     }
 

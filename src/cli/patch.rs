@@ -16,7 +16,7 @@ use crate::model::text::printable;
 use crate::process::environment::Environment;
 use crate::process::foreground::Foreground;
 use crate::process::parent::WaitContext;
-use crate::review::ticket::{Ticket, edits_warning};
+use crate::review::ticket::Ticket;
 
 /// A shell's exit code for a program that it cannot find.
 const NOT_FOUND: i32 = 127;
@@ -32,7 +32,7 @@ pub async fn print(
         note(format!("warning: {warning}"));
     }
     if let Some(edits) = ticket.edits(change, &progress).await? {
-        note(format!("warning: {}", edits_warning(change, &edits)));
+        note(format!("warning: {}", ticket.edits_warning(&edits)));
     }
     print_with(is_stat, async |options, patch| {
         ticket.changes.show(change, is_whole, options, patch).await

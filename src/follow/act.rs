@@ -9,6 +9,7 @@ use crate::change::decision_comment;
 use crate::config::Turn;
 use crate::kill_point;
 use crate::model::change::{Change, Event, Landing, Part};
+use crate::model::control;
 use crate::model::pull_request::{Need, PullRequest};
 use crate::model::run::Run;
 use crate::model::task::Stage;
@@ -225,7 +226,8 @@ impl Follower<'_> {
         }
         let id = change.task();
         let comment = if change.is_accepted() {
-            decision_comment::accepted(change) + &decision_comment::unsent_work(change)
+            decision_comment::accepted(change)
+                + &decision_comment::unsent_work(change, control::as_command)
         } else {
             decision_comment::CLOSED.to_owned()
         };

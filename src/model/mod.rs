@@ -6,6 +6,7 @@ pub mod broken_workplace;
 pub mod change;
 pub mod check;
 pub mod clock;
+pub mod control;
 pub mod cost;
 pub mod error;
 pub mod external_failure;

@@ -13,22 +13,22 @@ use crate::tracker::Tracker;
 pub async fn resolve(tracker: &dyn Tracker, typed: &Links) -> Result<Links> {
     let mut links = Links::default();
     for id in &typed.after {
-        let id = whole_id(tracker, "--after", id).await?;
+        let id = whole_id(tracker, id).await?;
         if !links.after.contains(&id) {
             links.after.push(id);
         }
     }
     if let Some(id) = &typed.on {
-        links.on = Some(whole_id(tracker, "--on", id).await?);
+        links.on = Some(whole_id(tracker, id).await?);
     }
     Ok(links)
 }
 
-async fn whole_id(tracker: &dyn Tracker, flag: &str, id: &TaskId) -> Result<TaskId> {
+async fn whole_id(tracker: &dyn Tracker, id: &TaskId) -> Result<TaskId> {
     match tracker.task(id).await? {
         Some(task) => Ok(task.id),
         None => Err(bad_input!(
-            "{flag}: the org has no task `{id}`; see `agent-worker task list`"
+            "the org has no task `{id}` to follow; look its id up in the list of tasks"
         )),
     }
 }

@@ -4,10 +4,10 @@ use anyhow::{Result, bail, ensure};
 
 use crate::change::Changes;
 use crate::model::change::Event;
+use crate::model::control::{Control, TaskAction};
 use crate::model::ids::TaskId;
 use crate::model::run::Run;
 use crate::model::task::{Stage, Task, without_credit};
-use crate::model::text::shell_word;
 use crate::tracker::Tracker;
 
 /// The most runs of one plan whose steps are looked at.
@@ -95,23 +95,26 @@ impl<'a> Planned<'a> {
 
     /// Fails unless the last run has made a plan, and filed all of it.
     pub async fn require_whole(&self) -> Result<()> {
-        let (id, word) = (self.id, shell_word(self.id));
+        let id = self.id;
+        let control = |action| self.changes.resources.control(Control::OnTask(action, id));
+        let send_back = control(TaskAction::SendBack);
         let last = self
             .last_run()
             .filter(|run| !run.record.proposals.is_empty());
         let Some(last) = last else {
             bail!(
-                "task {id} is a plan with no steps yet; answer it with `agent-worker task release {word} --comment TEXT`"
+                "task {id} is a plan with no steps yet; answer it with {}",
+                control(TaskAction::SendBackWithComment)
             );
         };
         ensure!(
             !last.failed() && last.record.proposals.iter().all(|step| step.id.is_some()),
-            "the plan of task {id} may lack steps, as its run ended as {}; `agent-worker task release {word}` plans it again",
+            "the plan of task {id} may lack steps, as its run ended as {}; {send_back} plans it again",
             last.standing()
         );
         ensure!(
             !self.steps().await?.is_empty(),
-            "the steps of task {id} have been closed; `agent-worker task release {word}` plans it again"
+            "the steps of task {id} have been closed; {send_back} plans it again"
         );
         Ok(())
     }

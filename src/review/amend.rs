@@ -6,6 +6,7 @@ use super::decision::Selection;
 use super::{Tell, check};
 use crate::git::show::DiffOptions;
 use crate::model::change::{Event, MAX_MESSAGE_BYTES};
+use crate::model::control::TaskAction;
 use crate::model::error::bad_input;
 use crate::process::parent::WaitContext;
 use crate::verify::HookVerdict;
@@ -24,8 +25,8 @@ pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> 
         ensure!(
             changes.worktree_of(&change).is_some(),
             "task {id} has no worktree here, and only edits in one can be taken in; \
-             `agent-worker task release {}` gives it another run",
-            ticket.word()
+             {} gives it another run",
+            ticket.control(TaskAction::SendBack)
         );
         changes
             .renew_filters(&change, &WaitContext::default())
@@ -46,11 +47,11 @@ pub async fn amend(selection: &Selection<'_>, say: Tell<'_>, tell: Tell<'_>) -> 
             continue;
         }
         say(&format!(
-            "{}Task {id} is now at revision {} ({}), which no check or hook has seen; `agent-worker task check {}` runs them.",
+            "{}Task {id} is now at revision {} ({}), which no check or hook has seen; {} runs them.",
             String::from_utf8_lossy(&stat),
             change.revision_id(),
             change.stat(),
-            ticket.word()
+            ticket.control(TaskAction::Check)
         ));
     }
     Ok(())

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 
 use super::Tell;
 use super::decision::{Selection, ensure_no_run_in};
-use super::ticket::{self, Ticket};
+use super::ticket::Ticket;
 use crate::claude::folder::RunFolder;
 use crate::git::Repository;
 use crate::git::check_worktree::WorktreeChoice;
@@ -75,10 +75,7 @@ async fn check_one(
     change.require_work_in_progress()?;
     let (part, checkout, trees) = open(ticket, &change).await?;
     if let Some(edits) = ticket.edits(&change, tell).await? {
-        tell(&format!(
-            "warning: {}",
-            ticket::edits_warning(&change, &edits)
-        ));
+        tell(&format!("warning: {}", ticket.edits_warning(&edits)));
     }
     let is_in_place = part.is_in_place && changes.terms_of(part).setup.is_none();
     let mut in_place = None;
@@ -194,7 +191,7 @@ pub(super) async fn try_hooks(
             let from = &trees.result;
             let patch = checkout.patch_text(Difference { from, to }).await?;
             tell(&format!(
-                "The git hooks change its files, which `task accept` will ask about:\n{patch}"
+                "The git hooks change its files, which an accept will ask about:\n{patch}"
             ));
         }
         HookVerdict::Refused(outcome) => tell(&format!(

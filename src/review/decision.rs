@@ -11,6 +11,7 @@ use super::ticket::Ticket;
 use crate::change::Leftovers;
 use crate::config::Turn;
 use crate::model::change::{Change, Part};
+use crate::model::control::Control;
 use crate::model::ids::TaskId;
 use crate::model::run::{Phase, Run};
 use crate::resources::Resources;
@@ -46,9 +47,9 @@ impl<'a> Selection<'a> {
             }
             if let Some(run) = ticket.run_under_way().await? {
                 bail!(
-                    "task {} is being worked on; wait for that, or end it with `agent-worker cancel {}`",
+                    "task {} is being worked on; wait for that, or end it with {}",
                     ticket.task.id,
-                    run.short_id()
+                    self.resources.control(Control::Cancel(run.short_id()))
                 );
             }
         }
@@ -73,10 +74,11 @@ pub(super) async fn ensure_no_run_in(resources: &Resources, top: &Path) -> Resul
             && is_there(&run)
         {
             bail!(
-                "{} {} is at work in {}; try again once it has ended, and `agent-worker pause` keeps the next from starting",
+                "{} {} is at work in {}; try again once it has ended, and {} keeps the next from starting",
                 run.kind,
                 run.subject,
-                top.display()
+                top.display(),
+                resources.control(Control::Pause)
             );
         }
     }

@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::ticket::Ticket;
+use crate::model::control::TaskAction;
 use crate::model::error::{BadInput, bad_input};
 use crate::model::extras::{Attachment, Extras, MAX_ATTACHMENTS, TaskSettings};
 use crate::model::task::{Stage, TaskEdit, checked_title};
@@ -61,9 +62,9 @@ impl Ticket<'_> {
             && links.on != self.task.on
         {
             said += &format!(
-                " Its work so far rests on task {} until `agent-worker task release {} --rebase`.",
+                " Its work so far rests on task {} until {}.",
                 lower.task,
-                self.word()
+                self.control(TaskAction::Rebase)
             );
         }
         Ok(match self.run_under_way().await? {

@@ -13,6 +13,7 @@ use crate::config::{Config, Org};
 use crate::files::write_plain;
 use crate::limits::decision::Refusal;
 use crate::limits::{admission, spending};
+use crate::model::control::Control;
 use crate::model::error::bad_input;
 use crate::model::hold::HoldReason;
 use crate::model::run::{Phase, Run};
@@ -224,9 +225,10 @@ pub async fn move_task(
         .find(|run| run.claim_key == claim_key);
     if let (Some(run), Stage::InProgress, Stage::Ready) = (&open_run, task.status, to) {
         return Err(bad_input!(
-            "task {0} is being worked on by run {1}; `agent-worker cancel {1}` ends that",
+            "task {0} is being worked on by run {1}; {2} ends that",
             task.id,
-            run.short_id()
+            run.short_id(),
+            resources.control(Control::Cancel(run.short_id()))
         ));
     }
     // Post the comment before the move, so that a worker that wakes immediately sees it.

@@ -6,6 +6,7 @@ use super::Tell;
 use super::decision::cleanup_instructions;
 use super::ticket::Ticket;
 use crate::model::change::{Change, Event, Rework};
+use crate::model::control::TaskAction;
 use crate::model::error::bad_input;
 use crate::model::ids::TaskId;
 use crate::model::task::Stage;
@@ -33,7 +34,7 @@ impl Ticket<'_> {
             }
             ensure!(
                 rework != Some(Rework::Rebase) || change.require_work_in_progress().is_ok(),
-                "task {id} has no change left to rebase; release it without --rebase"
+                "task {id} has no change left to rebase; release it without a rebase"
             );
             let begins_anew = !change.state().is_undecided() && rework != Some(Rework::Rebase);
             if let Some(obstacle) = rework
@@ -115,9 +116,9 @@ impl Ticket<'_> {
                 pull.name()
             ));
         }
-        let command = format!("agent-worker task accept {}", self.word());
+        let accept = self.control(TaskAction::Accept);
         Ok(format!(
-            "{said} Its change ({}) is kept, and `{command}` can still land it.",
+            "{said} Its change ({}) is kept, and {accept} can still land it.",
             change.stat()
         ))
     }

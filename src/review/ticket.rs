@@ -9,6 +9,7 @@ use super::operator;
 use crate::change::{Changes, CommitWriter, Edits};
 use crate::config::Org;
 use crate::model::change::{Change, Rework};
+use crate::model::control::{Control, TaskAction};
 use crate::model::error::bad_input;
 use crate::model::ids::{ClaimKey, TaskId};
 use crate::model::run::{Kind, Run};
@@ -140,15 +141,31 @@ impl<'a> Ticket<'a> {
         shell_word(&self.task.id)
     }
 
-    /// The command that sends the task back to continue from the current tip of its branch.
-    pub fn rebase_command(&self, change: &Change) -> String {
+    /// Names the control that does `action` to this task.
+    pub fn control(&self, action: TaskAction) -> String {
+        let control = Control::OnTask(action, &self.task.id);
+        self.changes.resources.control(control)
+    }
+
+    /// Names the control that sends the task back to continue from the current tip of its branch.
+    pub fn rebase_control(&self, change: &Change) -> String {
         // A change made in place needs no rebase, since the checkout's files already follow the branch.
-        let flag = if self.may_be_rebased(change) {
-            " --rebase"
+        if self.may_be_rebased(change) {
+            self.control(TaskAction::Rebase)
         } else {
-            ""
-        };
-        format!("agent-worker task release {}{flag}", self.word())
+            self.control(TaskAction::SendBack)
+        }
+    }
+
+    /// The warning to show with any change whose worktree has edits.
+    pub fn edits_warning(&self, edits: &Edits) -> String {
+        format!(
+            "the worktree of task {} has edits ({}) that are not in its change; {} shows them, and {} takes them in",
+            self.task.id,
+            edits.stat,
+            self.control(TaskAction::ShowEdits),
+            self.control(TaskAction::Amend)
+        )
     }
 
     pub fn may_be_rebased(&self, change: &Change) -> bool {
@@ -231,15 +248,4 @@ pub(super) async fn edits(changes: &Changes<'_>, change: &Change, tell: Tell<'_>
         ));
         None
     })
-}
-
-/// The warning to show with any change whose worktree has edits.
-pub fn edits_warning(change: &Change, edits: &Edits) -> String {
-    let word = shell_word(change.task());
-    format!(
-        "the worktree of task {} has edits ({}) that are not in its change; `agent-worker task diff {word} --edits` \
-         shows them, and `agent-worker task amend {word}` takes them in",
-        change.task(),
-        edits.stat
-    )
 }

@@ -28,7 +28,7 @@ use crate::model::text::{printable, some_of};
 use crate::queue::plan::{Planned, Step};
 use crate::report::situation::Situation;
 use crate::report::why;
-use crate::review::ticket::{Ticket, edits_warning};
+use crate::review::ticket::Ticket;
 use crate::review::waiting::Mark;
 use crate::review::{Tell, waiting};
 use crate::verify::receipt;
@@ -157,7 +157,7 @@ async fn read_change(ticket: &Ticket<'_>, warn: Tell<'_>) -> Result<(Option<Chan
     }
     let edits = ticket.edits(&change, warn).await?;
     if let Some(edits) = &edits {
-        warn(&edits_warning(&change, edits));
+        warn(&ticket.edits_warning(edits));
     }
     Ok((Some(change), edits.is_some()))
 }

@@ -7,6 +7,7 @@ use anyhow::Result;
 use super::output::{self, Format, MAX_CELL, OrgChoice, note, progress, say};
 use super::{Conclusion, Globals, keys};
 use crate::model::change::Outlook;
+use crate::model::control;
 use crate::model::run::Outcome;
 use crate::model::task::Stage;
 use crate::model::text::{shell_word, some_of};
@@ -176,7 +177,7 @@ async fn forecast(resources: &Resources, waiting: &mut [Waiting]) -> Result<Fore
 
 fn advise(waiting: &[Waiting], forecast: &Forecast) -> Result<()> {
     let lead = "To land those with no flag and no conflict";
-    let mut lines = forecast.advice(lead, &AcceptRequest::default());
+    let mut lines = forecast.advice(lead, &AcceptRequest::default(), control::as_command);
     for task in waiting {
         if !remarks(task).is_empty() || task.mergeable == Some(false) {
             continue;

@@ -13,6 +13,7 @@ use super::plan::{BranchPlan, PlanEntry};
 use crate::git::merge::Difference;
 use crate::git::{RawPath, Repository, lossy};
 use crate::kill_point;
+use crate::model::control::Control;
 use crate::model::ids::ObjectId;
 use crate::model::text::some_of;
 use crate::review::decision::ensure_no_run_in;
@@ -152,9 +153,10 @@ impl CheckoutUpdate {
         }
         if !in_the_way.is_empty() {
             bail!(
-                "your own version of {} in {} would be overwritten; commit, stash or move it, or use --branch",
+                "your own version of {} in {} would be overwritten; commit, stash or move it, or use {}",
                 some_of(in_the_way.iter().map(|path| lossy(path))),
-                repository.top().display()
+                repository.top().display(),
+                candidates[0].control(Control::NewBranch)
             );
         }
         // Restage only the changed files. A conflict means that the file was staged with the change

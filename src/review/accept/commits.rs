@@ -14,6 +14,7 @@ use crate::git::merge::Difference;
 use crate::kill_point;
 use crate::model::change::{Commit, Landing, Part};
 use crate::model::check::Judgement;
+use crate::model::control::{Control, TaskAction};
 use crate::review::{Tell, check};
 use crate::verify::{CheckRunner, Trees};
 
@@ -164,7 +165,7 @@ impl<'a> Maker<'a> {
         ensure!(
             !part.is_in_place,
             "a hook changed its files, and it ran in place, where the worker writes none:\n{patch}\n\
-             Commit the change yourself, and `task accept` then closes the task."
+             Commit the change yourself, and an accept then closes the task."
         );
         let id = &candidate.ticket.task.id;
         let shown = format!("The git hooks change the merged files of task {id}:\n{patch}");
@@ -178,7 +179,8 @@ impl<'a> Maker<'a> {
                 );
             }
             None => bail!(
-                "a hook changed the merged files:\n{patch}\nTo land it with those edits, accept it with --formatted."
+                "a hook changed the merged files:\n{patch}\nTo land it with those edits, accept it with {}.",
+                candidate.control(Control::AllowFormatting)
             ),
         }
         Ok(())
@@ -254,19 +256,20 @@ async fn run_checks(
         result: entry.after.clone(),
     };
     let mut verified = runner.verify_tree(&trees).await?;
+    let skip_checks = candidate.control(Control::SkipChecks);
     let Candidate { ticket, change, .. } = candidate;
     for (result, outcome) in verified.results.iter().zip(&verified.outcomes) {
         let (name, said) = (&result.name, outcome.explained());
         match result.result {
             Judgement::Passed => {}
             Judgement::Failed => bail!(
-                "on the merged tree, the check `{name}` failed: {said}\n`{}` has a session fix that, \
-                 and --no-checks lands it as it is.",
-                ticket.rebase_command(change)
+                "on the merged tree, the check `{name}` failed: {said}\n{} has a session fix that, \
+                 and {skip_checks} lands it as it is.",
+                ticket.rebase_control(change)
             ),
             Judgement::Unjudged => bail!(
                 "on the merged tree, the check `{name}` could not be judged: {said}\n\
-                 Fix that and accept it again, or land it as it is with --no-checks."
+                 Fix that and accept it again, or land it as it is with {skip_checks}."
             ),
         }
     }
@@ -278,8 +281,8 @@ async fn run_checks(
 fn advice_on_hooks(entry: &PlanEntry, candidate: &Candidate<'_>) -> String {
     let terms = candidate.ticket.changes.terms_of(candidate.part(entry));
     let mut advice = format!(
-        "Fix that and accept it again, or send it back with `agent-worker task release {} --comment TEXT`.",
-        candidate.ticket.word()
+        "Fix that and accept it again, or send it back with {}.",
+        candidate.ticket.control(TaskAction::SendBackWithComment)
     );
     if terms.sandbox.enabled {
         advice +=
@@ -287,7 +290,7 @@ fn advice_on_hooks(entry: &PlanEntry, candidate: &Candidate<'_>) -> String {
     }
     if terms.setup.is_none() {
         advice += " Hooks run in the check worktree, which has no ignored files. If they need those, \
-                   commit the change yourself, and `task accept` then closes the task.";
+                   commit the change yourself, and an accept then closes the task.";
     }
     advice
 }

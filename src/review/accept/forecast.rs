@@ -5,6 +5,7 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::plan::{Conflict, LowerNotLanded, Planner};
 use super::{AcceptRefusal, AcceptRequest, Candidate, advance, recorded_change};
+use crate::model::control::{Control, Wording};
 use crate::model::ids::TaskId;
 use crate::model::stack::{StackHistory, Upper};
 use crate::model::text::shell_word;
@@ -107,7 +108,7 @@ impl Forecast {
     }
 
     /// A line for each task that cannot land, and then the commands to run. `lead` introduces that which lands the others.
-    pub fn advice(&self, lead: &str, request: &AcceptRequest) -> Vec<String> {
+    pub fn advice(&self, lead: &str, request: &AcceptRequest, wording: Wording) -> Vec<String> {
         let mut lines = Vec::new();
         for (id, error) in &self.refused {
             if !error.is::<LowerNotLanded>() {
@@ -115,11 +116,11 @@ impl Forecast {
             }
         }
         if !self.landing.is_empty() {
-            lines.push(format!(
-                "{lead}: agent-worker task accept {}{}",
-                words(&self.landing),
-                flags(request)
-            ));
+            let accept = wording(Control::AcceptAll {
+                tasks: &self.landing,
+                flags: &flags(request),
+            });
+            lines.push(format!("{lead}: {accept}"));
         }
         if !self.to_rebase.is_empty() {
             let to = if self.landing.is_empty() {
@@ -127,10 +128,8 @@ impl Forecast {
             } else {
                 "Then, to"
             };
-            lines.push(format!(
-                "{to} have the conflicts resolved: agent-worker task release {} --rebase",
-                words(&self.to_rebase)
-            ));
+            let rebase = wording(Control::RebaseAll(&self.to_rebase));
+            lines.push(format!("{to} have the conflicts resolved: {rebase}"));
         }
         lines
     }
@@ -182,14 +181,10 @@ pub(super) async fn explain(
         } else {
             forecast.refused.retain(|(id, _)| *id != ticket.task.id);
         }
-        lines.extend(forecast.advice(lead, &request));
+        let wording = ticket.changes.resources.wording;
+        lines.extend(forecast.advice(lead, &request, wording));
     }
     anyhow!(lines.join("\n"))
-}
-
-fn words(ids: &[TaskId]) -> String {
-    let words: Vec<String> = ids.iter().map(|id| shell_word(id)).collect();
-    words.join(" ")
 }
 
 /// The request's flags that apply to any number of tasks, each after a space.

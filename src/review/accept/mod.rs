@@ -29,6 +29,7 @@ use crate::change::decision_comment::landing_description;
 use crate::change::{Edits, decision_comment};
 use crate::kill_point;
 use crate::model::change::{Change, Event, Part};
+use crate::model::control::{Control, TaskAction};
 use crate::model::error::bad_input;
 use crate::model::pull_request::PullRequest;
 use crate::model::run::Run;
@@ -127,7 +128,7 @@ pub async fn accept(
             say(&format!(
                 "{} Its pull request had been merged.{}",
                 acceptance(&change),
-                decision_comment::unsent_work(&change)
+                decision_comment::unsent_work(&change, ticket.changes.resources.wording)
             ));
             continue;
         }
@@ -215,23 +216,25 @@ impl<'a> Candidate<'a> {
     /// Fails if the change may not land as it is. It writes nothing.
     async fn new(ticket: Ticket<'a>, change: Change, request: &AcceptRequest) -> Result<Self> {
         let id = &ticket.task.id;
-        let word = ticket.word();
+        let resources = ticket.changes.resources;
         if let Some(revision) = &request.revision {
             change.require_newest(revision.trim())?;
         }
         let conflicts = change.conflicts();
         ensure!(
             conflicts.is_empty(),
-            "task {id} has conflicts left in {}; resolve them in `agent-worker task path {word}` and amend it, \
-             or send it back with `agent-worker task release {word}`",
-            some_of(conflicts)
+            "task {id} has conflicts left in {}; resolve them in {} and amend it, or send it back with {}",
+            some_of(conflicts),
+            ticket.control(TaskAction::ShowWorktree),
+            ticket.control(TaskAction::SendBack)
         );
         let mixed: Vec<&String> = change.parts().iter().flat_map(|part| &part.mixed).collect();
         ensure!(
             mixed.is_empty() || request.allows_mixed || change.is_accepted(),
-            "the change of task {id} also holds others' edits to {}; read `agent-worker task diff {word}`, \
-             and land all of that with --mixed",
-            some_of(mixed)
+            "the change of task {id} also holds others' edits to {}; read {}, and land all of that with {}",
+            some_of(mixed),
+            ticket.control(TaskAction::ShowChange),
+            resources.control(Control::AllowMixed)
         );
         // Refuse a flagged key now, before the slow checks. A squash may drop it, so then only the push can tell.
         let is_squashed = request.message.is_some() || change.is_squashed();
@@ -243,7 +246,8 @@ impl<'a> Candidate<'a> {
         {
             ensure!(
                 !request.pushes(&change) || request.allows_secrets,
-                "task {id} is not pushed, as {warning}; if that is no secret, add --with-secrets"
+                "task {id} is not pushed, as {warning}; if that is no secret, add {}",
+                resources.control(Control::AllowSecrets)
             );
         }
         let last_run = ticket.last_run().await?.map(|run| run.as_of(&change));
@@ -272,8 +276,9 @@ impl<'a> Candidate<'a> {
         }
         match ticket::edits(&self.ticket.changes, &self.change, tell).await {
             Some(edits) if !request.skips_edits => bail!(
-                "{}; --without-edits leaves them out",
-                ticket::edits_warning(&self.change, &edits)
+                "{}; {} leaves them out",
+                self.ticket.edits_warning(&edits),
+                self.control(Control::SkipEdits)
             ),
             edits => Ok(edits),
         }
@@ -296,6 +301,10 @@ impl<'a> Candidate<'a> {
             tell(&format!("warning: task {id}: {warning}"));
         }
         Ok(())
+    }
+
+    fn control(&self, control: Control<'_>) -> String {
+        self.ticket.changes.resources.control(control)
     }
 
     fn part(&self, entry: &PlanEntry) -> &Part {
@@ -357,7 +366,7 @@ impl<'a> Candidate<'a> {
 
 /// Returns the task's change. Fails if it lacks the last run's work, which happens when git failed during that run.
 async fn recorded_change(ticket: &Ticket<'_>) -> Result<Change> {
-    let (id, word) = (&ticket.task.id, ticket.word());
+    let (id, resources) = (&ticket.task.id, ticket.changes.resources);
     let stored = ticket.changes.store().change(&ticket.claim_key).await?;
     if let Some(change) = &stored
         && let Some(last) = ticket.last_run().await?
@@ -366,18 +375,20 @@ async fn recorded_change(ticket: &Ticket<'_>) -> Result<Change> {
         && change.run() != Some(&last.id)
     {
         let mut text = format!(
-            "the work of run {0} is not in the change of task {id}; `agent-worker runs {0}` says why",
-            last.short_id()
+            "the work of run {} is not in the change of task {id}; {} says why",
+            last.short_id(),
+            resources.control(Control::ShowRun(last.short_id()))
         );
         if ticket.changes.worktree_of(change).is_some() {
-            text +=
-                &format!(", and once that is fixed, `agent-worker task amend {word}` records it");
+            let amend = ticket.control(TaskAction::Amend);
+            text += &format!(", and once that is fixed, {amend} records it");
         }
         bail!(text);
     }
     let change = ticket.change().await?;
     change.with_context(|| {
-        format!("task {id} has no work to accept; `agent-worker task done {word}` closes it")
+        let close = ticket.control(TaskAction::Close);
+        format!("task {id} has no work to accept; {close} closes it")
     })
 }
 

@@ -7,9 +7,10 @@ use crate::change::{CommitSeries, unlanded};
 use crate::git::merge::{Difference, Merged};
 use crate::git::{Repository, refs};
 use crate::model::change::{Change, Commit, Landing, Part, State};
+use crate::model::control::{Control, TaskAction};
 use crate::model::ids::{ObjectId, TaskId};
 use crate::model::stack::{StackHistory, Upper};
-use crate::model::text::{clip, shell_word, some_of};
+use crate::model::text::{clip, some_of};
 
 const MAX_SLUG_BYTES: usize = 40;
 
@@ -128,9 +129,9 @@ impl Conflict {
         } else {
             ""
         };
-        let command = own.ticket.rebase_command(&own.change);
+        let rebase = own.ticket.rebase_control(&own.change);
         let text = format!(
-            "it conflicts with {branch} in {paths}. {advice}`{command}` has a session resolve that."
+            "it conflicts with {branch} in {paths}. {advice}{rebase} has a session resolve that."
         );
         Self { with, text }
     }
@@ -288,7 +289,7 @@ impl<'a> Planner<'a> {
             None if new_branch.is_some() => repository.current_branch().await?.context(
                 "it started from no branch, and none is checked out; check out the one to start from.",
             )?,
-            None => bail!("it started from no branch; name one with --onto."),
+            None => bail!("it started from no branch; name one with {}.", own.control(Control::Onto(None))),
         };
         let branch = new_branch.clone().unwrap_or_else(|| base.clone());
         if let Some(at) = self.find_line(repository, &branch) {
@@ -300,7 +301,7 @@ impl<'a> Planner<'a> {
         );
 
         let line = match new_branch {
-            None => existing_line(repository, &base).await?,
+            None => existing_line(own, repository, &base).await?,
             Some(_) => {
                 self.new_line(own, part, repository, branch, base, lower)
                     .await?
@@ -331,11 +332,12 @@ impl<'a> Planner<'a> {
             .is_some()
         {
             bail!(
-                "the branch {branch} exists; add to it with --onto {}, or name another with --branch.",
-                shell_word(&branch)
+                "the branch {branch} exists; add to it with {}, or name another with {}.",
+                own.control(Control::Onto(Some(&branch))),
+                own.control(Control::NewBranch)
             );
         }
-        let mut line = line_for_new_work(repository, &base, part).await?;
+        let mut line = line_for_new_work(own, repository, &base, part).await?;
         // If a parent change has its own branch, start from that branch, so that the branches form a stack.
         let changes = &own.ticket.changes;
         for change in lower.iter().rev() {
@@ -369,7 +371,7 @@ impl<'a> Planner<'a> {
                     .has_landed(change, part, &line.tip.id, &line.tip.tree)
                     .await?
             {
-                line = existing_line(repository, &landing.branch).await?;
+                line = existing_line(own, repository, &landing.branch).await?;
                 break;
             }
         }
@@ -426,18 +428,18 @@ impl<'a> Planner<'a> {
                 line.forked_from.as_ref().unwrap_or(&line.branch)
             ),
             None if lower.has_an_open_pull_request() && !lower.is_rejected() => format!(
-                "is in a pull request; `agent-worker task accept {} --pr` opens one on top of that",
-                own.ticket.word()
+                "is in a pull request; {} opens one on top of that",
+                own.ticket.control(TaskAction::OpenPullRequest)
             ),
             Some(Landing { branch, .. }) => {
                 format!(
-                    "is on {branch} only; merge that first, or use --onto {}",
-                    shell_word(branch)
+                    "is on {branch} only; merge that first, or use {}",
+                    own.control(Control::Onto(Some(branch)))
                 )
             }
             None if lower.is_empty() || lower.state() == State::Discarded => format!(
-                "has since been discarded; `{}` moves it off that",
-                own.ticket.rebase_command(&own.change)
+                "has since been discarded; {} moves it off that",
+                own.ticket.rebase_control(&own.change)
             ),
             None if lower.is_rejected() => {
                 "was rejected; reject this one too, or accept both".to_owned()
@@ -448,12 +450,17 @@ impl<'a> Planner<'a> {
     }
 }
 
-async fn existing_line(repository: &Repository, branch: &str) -> Result<BranchPlan> {
+async fn existing_line(
+    own: &Candidate<'_>,
+    repository: &Repository,
+    branch: &str,
+) -> Result<BranchPlan> {
     let tip = repository.commit(&format!("refs/heads/{branch}")).await?;
     let tip = tip.with_context(|| {
         format!(
-            "{} has no branch {branch}, or no commit on it; name another with --onto.",
-            repository.top().display()
+            "{} has no branch {branch}, or no commit on it; name another with {}.",
+            repository.top().display(),
+            own.control(Control::Onto(None))
         )
     })?;
     Ok(BranchPlan::at(repository, branch, tip))
@@ -462,6 +469,7 @@ async fn existing_line(repository: &Repository, branch: &str) -> Result<BranchPl
 /// Picks the start of a new branch. The task may have started from a remote branch whose local copy
 /// is behind or missing.
 async fn line_for_new_work(
+    own: &Candidate<'_>,
     repository: &Repository,
     branch: &str,
     part: &Part,
@@ -482,7 +490,7 @@ async fn line_for_new_work(
             Ok(BranchPlan::at(repository, branch, base))
         }
         (Some(base), None) => Ok(BranchPlan::at(repository, branch, base)),
-        _ => existing_line(repository, branch).await,
+        _ => existing_line(own, repository, branch).await,
     }
 }
 

@@ -13,6 +13,7 @@ use crate::git::commit::personal_environment;
 use crate::git::merge::Difference;
 use crate::kill_point;
 use crate::model::change::{Commit, Event, Landing, TRAILER_KEY};
+use crate::model::control::{Control, TaskAction};
 use crate::model::pull_request::{Below, PullRequest, Sent};
 use crate::model::run::Outcome;
 use crate::model::stack::{StackHistory, Upper};
@@ -47,7 +48,7 @@ pub async fn send_all(
     let mut pushed = Vec::new();
     let sent = async {
         for push in pushes.iter().filter(|_| !request.allows_secrets) {
-            push.refuse_keys().await?;
+            push.refuse_keys(candidates).await?;
         }
         for push in &pushes {
             let mut sender = Sender {
@@ -148,7 +149,7 @@ impl Push {
     }
 
     /// Fails if the push would send a key that any task has added, such as one that was accepted earlier and is below.
-    async fn refuse_keys(&self) -> Result<()> {
+    async fn refuse_keys(&self, candidates: &[Candidate<'_>]) -> Result<()> {
         let Self {
             repository, branch, ..
         } = self;
@@ -164,8 +165,9 @@ impl Push {
             if !files.is_empty() {
                 bail!(
                     "nothing is pushed, as {branch} has a commit that adds what looks like a secret key to {files}; \
-                     read `git show {}`, and if that is no secret, add --with-secrets",
-                    commit.short()
+                     read `git show {}`, and if that is no secret, add {}",
+                    commit.short(),
+                    candidates[0].control(Control::AllowSecrets)
                 );
             }
         }
@@ -468,9 +470,10 @@ impl<'a> Sender<'_, 'a> {
             None => false,
         };
         if !is_wanted {
-            let word = ticket.word();
             (self.say)(&format!(
-                "No answer is posted. `agent-worker task show {word}` has them, and `agent-worker task accept {word} --reply` posts them."
+                "No answer is posted. {} has them, and {} posts them.",
+                ticket.control(TaskAction::ShowAnswers),
+                ticket.control(TaskAction::PostAnswers)
             ));
             return Ok(());
         }

@@ -8,6 +8,7 @@ use crate::change::{CommitSeries, OutdatedResolution, Update};
 use crate::follow::Follower;
 use crate::git::commit::CommitDraft;
 use crate::model::change::{Change, State};
+use crate::model::control::TaskAction;
 use crate::model::pull_request::PullRequest;
 use crate::model::stack::{StackHistory, Upper};
 use crate::process::parent::WaitContext;
@@ -83,9 +84,9 @@ pub(super) async fn catch_up(
         };
         match changes.fetch_branches(&repository, pull).await {
             Ok(false) if pull.status.is_none() => bail!(
-                "{} is gone; if it was merged, run `agent-worker task done {}`",
+                "{} is gone; if it was merged, use {}",
                 pull.route.head,
-                ticket.word()
+                ticket.control(TaskAction::Close)
             ),
             fetched => fetched.map(drop).unwrap_or_else(warn),
         }
@@ -121,7 +122,7 @@ impl Planner<'_> {
                 ..BranchPlan::at(&repository, branch, branches.head.clone())
             }),
         }
-        let rebase = own.ticket.rebase_command(change);
+        let rebase = own.ticket.rebase_control(change);
 
         let mut catches_up = pull.is_answered_here
             && pull.sent.merge.is_none()
@@ -132,7 +133,7 @@ impl Planner<'_> {
             catches_up = merged.is_clean();
             ensure!(
                 catches_up || !change.has_sent(part),
-                "it conflicts with {} in {}. `{rebase}` has a session resolve that.",
+                "it conflicts with {} in {}. {rebase} has a session resolve that.",
                 branches.target,
                 merged.named_conflicts()
             );
@@ -142,13 +143,13 @@ impl Planner<'_> {
             .await
         {
             Err(error) if error.is::<OutdatedResolution>() => {
-                bail!("{error}. `{rebase}` has a session go on from the branch as it is.")
+                bail!("{error}. {rebase} has a session go on from the branch as it is.")
             }
             update => update?,
         };
         ensure!(
             update.result.is_clean(),
-            "it conflicts with what has been pushed to {} meanwhile, in {}. `{rebase}` has a session resolve that.",
+            "it conflicts with what has been pushed to {} meanwhile, in {}. {rebase} has a session resolve that.",
             pull.route.head,
             update.result.named_conflicts()
         );
