@@ -70,6 +70,7 @@ install_parts() {
     want shellcheck shellcheck
     want "$FAKETIME_LIBRARY" libfaketime
     want chromium chromium
+    want firefox-esr firefox-esr
     want "$FONTS" fonts-dejavu-core
     want "$SYSTEMD" systemd
     want dpkg-shlibdeps dpkg-dev
@@ -120,6 +121,7 @@ try_each_part() {
     if ! has chromium || ! has "$FONTS"; then
         leave_out_tests_needing chromium "chromium or fonts-dejavu-core is not installed"
     fi
+    has firefox-esr || leave_out_tests_needing firefox "firefox-esr is not installed"
     if ! has dpkg-shlibdeps || ! has groff; then
         leave_out_tests_needing dpkg "dpkg-dev or groff-base is not installed"
     elif ((EUID != 0)); then
@@ -131,10 +133,15 @@ try_each_part() {
         leave_out_tests_needing cgroup "$complaint"
     fi
 
-    # Unpacked and not installed, since the package would start a server.
+    # Unpacked and not installed, since each of these packages would start a server.
     export TEST_PROMTOOL=$tools/prometheus/usr/bin/promtool
     if [[ ! -e $TEST_PROMTOOL ]] && ! scripts/unpack-deb.sh prometheus "$tools/prometheus"; then
         leave_out_tests_needing promtool "Debian's prometheus package could not be fetched"
+    fi
+
+    export TEST_NGINX=$tools/nginx/usr/sbin/nginx
+    if [[ ! -e $TEST_NGINX ]] && ! scripts/unpack-deb.sh nginx "$tools/nginx"; then
+        leave_out_tests_needing nginx "Debian's nginx package could not be fetched"
     fi
 
     local ntfy=$tools/ntfy-$NTFY_VERSION

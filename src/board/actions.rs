@@ -1,8 +1,8 @@
-//! What the buttons do. Each calls the same code as its command.
+//! What a task's buttons do. Each calls the same code as its command.
 
 use std::cell::RefCell;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use axum::response::Redirect;
 use axum::{Extension, Form};
 use serde::Deserialize;
@@ -10,16 +10,19 @@ use serde::Deserialize;
 use super::ledger::{self, ActionPlan, ActionResult, PageAction};
 use super::notes::{self, LineNote};
 use super::parts::task_address;
-use super::task::{drafts_key, stamp_of_text};
+use super::task::stamp_of_text;
 use super::visit::Visit;
 use crate::model::change::{Event, Rework};
 use crate::model::ids::TaskId;
 use crate::model::task::Stage;
+use crate::model::text::clip_marked;
 use crate::review::decision::Selection;
-use crate::review::operator;
-use crate::review::seen::Seen;
+use crate::review::seen::{Outdated, Seen};
 use crate::review::ticket::Ticket;
-use crate::review::{accept, reject, waiting};
+use crate::review::{Tell, accept, amend, check, reject, waiting};
+use crate::scrub::Scrubber;
+
+const MAX_REFUSAL_BYTES: usize = 8 << 10;
 
 #[derive(Clone, Copy, PartialEq, strum::Display)]
 pub enum Verb {
@@ -35,6 +38,34 @@ pub enum Verb {
     Accept,
     #[strum(to_string = "Rejecting")]
     Reject,
+    #[strum(to_string = "Taking back")]
+    TakeBack,
+    #[strum(to_string = "Amending")]
+    Amend,
+    #[strum(to_string = "Rewording")]
+    Reword,
+    #[strum(to_string = "Checking")]
+    Check,
+    #[strum(to_string = "Moving")]
+    ToFront,
+}
+
+impl Verb {
+    /// Whether it ends the review of a task.
+    fn decides(self) -> bool {
+        matches!(
+            self,
+            Self::Close | Self::SendBack | Self::Accept | Self::Reject
+        )
+    }
+
+    /// Whether it may wait for checks, hooks or another decision.
+    fn may_be_slow(self) -> bool {
+        matches!(
+            self,
+            Self::Accept | Self::Reject | Self::Amend | Self::Reword | Self::Check
+        )
+    }
 }
 
 /// The fields of every form that acts on a task. A checkbox is `Some` if it is ticked.
@@ -52,6 +83,8 @@ pub struct DecisionForm {
     revision: String,
     /// The `stamp_of_text` of the task as the page showed it.
     shown: Option<String>,
+    /// The key under which the browser keeps what was written about the task.
+    drafts: String,
 
     comment: Option<String>,
     /// A JSON list of [`LineNote`]s.
@@ -61,6 +94,9 @@ pub struct DecisionForm {
     start: Start,
     wordless: Option<String>,
 
+    whole_stack: Option<String>,
+    /// A JSON list of [`Seen`], for the other tasks of its stack that the page offered to accept.
+    stack: String,
     to: Destination,
     branch: String,
     message: String,
@@ -99,30 +135,40 @@ pub async fn on_task(
 ) -> Result<Redirect> {
     let is_from_a_page = fields.stage.is_some();
     let own_page = task_address(&fields.org, &fields.task);
-    let stay = if is_from_a_page {
-        own_page.clone()
-    } else {
-        "/".to_owned()
+    let stay = match verb {
+        Verb::ToFront => visit.way_back(),
+        _ if is_from_a_page || verb == Verb::TakeBack => own_page.clone(),
+        _ => "/".to_owned(),
     };
     let plan = ActionPlan {
         once: fields.once.as_ref().map(|once| format!("{once} {verb}")),
         subject: own_page,
         title: format!("{verb} task {}", fields.task),
         way_back: stay.clone(),
-        may_be_watched: is_from_a_page && matches!(verb, Verb::Accept | Verb::Reject),
+        may_be_watched: is_from_a_page && verb.may_be_slow(),
     };
     let work = async move |visit: &Visit, action: &PageAction| {
         let next = match fields.stage {
-            Some(Stage::Review) => next_to_review(visit, &fields).await?,
+            Some(Stage::Review) if verb.decides() => next_to_review(visit, &fields).await?,
             _ => stay,
         };
-        let mut said = vec![fields.act(visit, verb, action).await?];
+        let mut said = match fields.act(visit, verb, action).await {
+            // These two have told why they fail, with the output of the checks and the hooks.
+            Err(error) if matches!(verb, Verb::Check | Verb::Reword) => {
+                bail!("{error:#}\n{}", action.told().join("\n"))
+            }
+            said => vec![said?],
+        };
         said.extend(action.told());
-        let ending = ActionResult::new(said.join("\n"), next);
-        Ok(match verb {
-            Verb::Release | Verb::Hold => ending,
-            _ => ending.with_sent_drafts(drafts_key(&fields.org, &fields.task)),
-        })
+        said.retain(|line| !line.is_empty());
+        let mut ending = ActionResult::new(said.join("\n"), next);
+        if matches!(verb, Verb::Close | Verb::SendBack) {
+            ending.notice.undo = Some((fields.org, fields.task));
+        }
+        if verb.decides() {
+            ending = ending.with_sent_drafts(fields.drafts);
+        }
+        Ok(ending)
     };
     Ok(ledger::carry_out(&visit, plan, work).await?.follow(&visit))
 }
@@ -132,10 +178,13 @@ async fn next_to_review(visit: &Visit, fields: &DecisionForm) -> Result<String> 
     let mut line = waiting::line(&visit.resources).await?;
     let is_this =
         |other: &waiting::InLine| other.task.org == fields.org && other.task.id == fields.task;
-    if let Some(position) = line.iter().position(is_this) {
-        line.remove(position);
-        line.rotate_left(position);
-    }
+    let position = line.iter().position(is_this);
+    line.rotate_left(position.unwrap_or(0));
+    let others = fields.others()?;
+    let is_taken_along = |other: &waiting::InLine| {
+        other.task.org == fields.org && others.iter().any(|seen| seen.task == other.task.id)
+    };
+    line.retain(|other| !is_this(other) && !is_taken_along(other));
     let next = line
         .first()
         .map(|next| task_address(&next.task.org, &next.task.id));
@@ -146,13 +195,15 @@ impl DecisionForm {
     async fn act(&self, visit: &Visit, verb: Verb, action: &PageAction) -> Result<String> {
         let resources = &visit.resources;
         let ticket = Ticket::find(resources, &self.task, Some(&self.org)).await?;
-        let seen = self.seen(&ticket, verb).await?;
-        ticket.require_as_seen(&seen).await?;
+        let mut seen = vec![self.seen(&ticket, verb).await?];
+        ticket.require_as_seen(&seen[0]).await?;
+        seen.extend(self.others()?);
+        let ids: Vec<TaskId> = seen.iter().map(|seen| seen.task.clone()).collect();
         let selection = Selection {
             resources,
-            ids: std::slice::from_ref(&ticket.task.id),
+            ids: &ids,
             org: Some(&self.org),
-            seen: Some(&seen),
+            seen: &seen,
         };
         let said = RefCell::new(Vec::new());
         let say = |line: &str| said.borrow_mut().push(line.to_owned());
@@ -171,18 +222,7 @@ impl DecisionForm {
             Verb::SendBack => say(&self.send_back(&ticket).await?),
             Verb::Accept => {
                 self.require_text_as_shown(&ticket).await?;
-                let mut request = self.landing()?;
-                // The form starts with the change's own message. An edit is stored, in case the accept is refused.
-                let mut change = ticket.change().await?.unwrap_or_default();
-                if let Some(own) = ticket.commit_message(&change).await?
-                    && let Some(edited) = request.message.take().filter(|text| text != own.trim())
-                {
-                    ticket
-                        .changes
-                        .apply(&mut change, [Event::Reworded(edited)])
-                        .await?;
-                }
-                accept::accept(&selection, &request, &say, &tell).await?;
+                self.accept(&ticket, &selection, &say, &tell).await?;
             }
             Verb::Reject => {
                 let request = reject::RejectRequest {
@@ -191,8 +231,63 @@ impl DecisionForm {
                 };
                 reject::reject(&selection, &request, &say, &tell).await?;
             }
+            Verb::TakeBack => say(&ticket.take_back().await?),
+            Verb::Amend => amend::amend(&selection, &say, &tell).await?,
+            Verb::Reword => {
+                let message = self.message.replace("\r\n", "\n");
+                amend::reword(&selection, &message, &tell, &tell).await?;
+            }
+            Verb::Check => check::check(&selection, &tell, &tell).await?,
+            Verb::ToFront => {
+                say(&ticket.move_to_front().await?);
+                visit.board.listings.expire(&self.org);
+            }
         }
         Ok(said.take().join("\n"))
+    }
+
+    /// The other tasks that are to be accepted with this one.
+    fn others(&self) -> Result<Vec<Seen>> {
+        if self.whole_stack.is_none() {
+            return Ok(Vec::new());
+        }
+        serde_json::from_str(&self.stack).context("the form's stack cannot be read")
+    }
+
+    async fn accept(
+        &self,
+        ticket: &Ticket<'_>,
+        selection: &Selection<'_>,
+        say: Tell<'_>,
+        tell: Tell<'_>,
+    ) -> Result<()> {
+        let mut request = self.landing()?;
+        let Some(mut change) = ticket.change().await? else {
+            return accept::accept(selection, &request, say, tell).await;
+        };
+        // The form starts with the change's own message. An edit is stored, in case the accept is refused.
+        if let Some(own) = ticket.commit_message(&change).await?
+            && let Some(edited) = request.message.take().filter(|text| text != own.trim())
+        {
+            let reworded = Event::Reworded(edited);
+            ticket.changes.apply(&mut change, [reworded]).await?;
+        }
+        let accepted = accept::accept(selection, &request, say, tell).await;
+        if let Some(error) = accepted
+            .as_ref()
+            .err()
+            .filter(|error| !error.is::<Outdated>())
+        {
+            let reason = Scrubber::new(ticket.changes.config()).clean(&format!("{error:#}"));
+            let refused = Event::AcceptRefused(clip_marked(&reason, MAX_REFUSAL_BYTES));
+            // The refusal itself matters more than a failure to keep it.
+            ticket
+                .changes
+                .apply_to_stored(&change, [refused])
+                .await
+                .ok();
+        }
+        accepted
     }
 
     /// The task's state as the sender saw it. If a script omits the stage, the verb's usual stage is assumed. If it
@@ -202,12 +297,14 @@ impl DecisionForm {
             Verb::Release => Stage::Unreleased,
             Verb::Hold => Stage::Ready,
             Verb::Close | Verb::SendBack | Verb::Accept | Verb::Reject => Stage::Review,
+            _ => ticket.task.status,
         });
         let run = match &self.run {
             Some(run) => Some(run.clone()),
             None => ticket.last_run().await?.map(|run| run.id),
         };
         Ok(Seen {
+            task: ticket.task.id.clone(),
             stage,
             run,
             revision: Some(self.revision.clone()).filter(|id| !id.is_empty()),
@@ -277,64 +374,4 @@ impl DecisionForm {
             ..accept::AcceptRequest::default()
         })
     }
-}
-
-impl Visit {
-    fn way_back(&self) -> String {
-        // A rejected form is shown at its POST URL, which a redirect cannot lead back to.
-        let is_a_page = |address: &String| !["/add", "/edit"].contains(&address.as_str());
-        self.came_from
-            .clone()
-            .filter(is_a_page)
-            .unwrap_or_else(|| "/".to_owned())
-    }
-
-    fn go_back(&self, said: Result<String>) -> Redirect {
-        match said {
-            Ok(text) => ActionResult::new(text, self.way_back()).follow(self),
-            Err(error) => ActionResult::failure(&error, self.way_back()).follow(self),
-        }
-    }
-}
-
-pub async fn pause(visit: Visit, (): ()) -> Result<Redirect> {
-    Ok(visit.go_back(operator::pause(&visit.resources.config)))
-}
-
-pub async fn resume(visit: Visit, (): ()) -> Result<Redirect> {
-    Ok(visit.go_back(operator::resume(&visit.resources, false).await))
-}
-
-#[derive(Deserialize, Default)]
-#[serde(default)]
-pub struct AboutRun {
-    run: String,
-    once: Option<String>,
-    text: String,
-}
-
-pub async fn cancel(visit: Visit, Form(fields): Form<AboutRun>) -> Result<Redirect> {
-    let cancelled = async {
-        ensure!(!fields.run.is_empty(), "the form has no `run`");
-        operator::cancel(&visit.resources, Some(&fields.run)).await
-    };
-    Ok(visit.go_back(cancelled.await))
-}
-
-pub async fn steer(visit: Visit, Form(fields): Form<AboutRun>) -> Result<Redirect> {
-    let AboutRun { run, once, text } = fields;
-    let way_back = visit.way_back();
-    let plan = ActionPlan {
-        once,
-        subject: run.clone(),
-        title: "Steering".to_owned(),
-        way_back: way_back.clone(),
-        may_be_watched: false,
-    };
-    let work = async move |visit: &Visit, _: &PageAction| {
-        let text = text.replace("\r\n", "\n");
-        let said = operator::steer(&visit.resources, &text, Some(&run)).await?;
-        Ok(ActionResult::new(said, way_back).with_sent_drafts(run))
-    };
-    Ok(ledger::carry_out(&visit, plan, work).await?.follow(&visit))
 }

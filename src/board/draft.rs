@@ -171,7 +171,10 @@ impl Draft {
 
     fn placement<'a>(&self, visit: &'a Visit) -> Result<Placement<'a>> {
         ensure!(!self.workplace.trim().is_empty(), "name the workplace");
-        let org = Some(self.org.as_str()).filter(|org| !org.is_empty());
+        let chosen = Some(self.org.as_str()).filter(|org| !org.is_empty());
+        let owner = placement::owner(&visit.resources.config, &self.workplace);
+        // A task that exists cannot move to another org.
+        let org = owner.filter(|_| self.id.is_empty()).or(chosen);
         placement::place(
             &visit.resources.config,
             org,
@@ -274,10 +277,10 @@ impl Draft {
             .base;
         let request = edit::EditRequest {
             edit,
-            settings: TaskSettings {
+            settings: Some(TaskSettings {
                 base,
                 ..self.settings()?
-            },
+            }),
             ..edit::EditRequest::default()
         };
         let mut said = vec![ticket.edit(request).await?];
@@ -340,7 +343,7 @@ impl Draft {
                     }
                     .fields {
                         @if is_new && config.orgs.len() > 1 {
-                            label { "Org" select name="org" data-draft { @for org in &config.orgs { option selected[org.name == self.org] { (org.name) } } } }
+                            label { "Org " span.muted { "(if several have the workplace)" } select name="org" data-draft { @for org in &config.orgs { option selected[org.name == self.org] { (org.name) } } } }
                         } @else {
                             (hidden("org", &self.org))
                         }
@@ -365,7 +368,7 @@ impl Draft {
                             button.primary name="ready" value="yes" { "Add and release" }
                         } @else {
                             button.primary { "Save" }
-                            a href=(task_address(&self.org, &self.id)) { "Back to the task" }
+                            a href=(task_address(&self.org, &self.id)) data-discards { "Cancel" }
                         }
                     }
                 }

@@ -12,11 +12,13 @@ use super::visit::Visit;
 use super::{charts, live};
 use crate::limits::admission::explain;
 use crate::limits::decision::Refusal;
+use crate::model::hold::HoldReason;
 use crate::model::task::Stage;
 use crate::model::text::one_line;
 use crate::report::fleet::Activity;
 use crate::report::item::{Item, ItemKind};
-use crate::report::situation::Situation;
+use crate::report::risks::NO_WORKER;
+use crate::report::situation::{Situation, is_a_worker_running};
 use crate::report::status::Status;
 use crate::review::waiting;
 use crate::review::waiting::InLine;
@@ -32,7 +34,9 @@ pub async fn page(visit: Visit, (): ()) -> Result<Markup> {
     let situation = &Situation::read(resources).await?;
     let mut status = situation.status().await?;
     let unread = add_failing_trackers(&visit, &mut status.attention);
-    let headline = headline(&status, &unread);
+    let is_ready_for_nobody =
+        status.count_in(Stage::Ready) > 0 && !is_a_worker_running(resources).await?;
+    let headline = headline(&status, &unread, is_ready_for_nobody);
     let line = waiting::line(resources).await?;
     let heading = html! {
         .row.heading {
@@ -41,6 +45,7 @@ pub async fn page(visit: Visit, (): ()) -> Result<Markup> {
                 a.button.primary href=(task_address(&first.task.org, &first.task.id)) data-key="n" { "Start reviewing" }
             }
         }
+        @if is_ready_for_nobody { p.callout.warn { "Tasks are Ready, but " (with_code(NO_WORKER)) "." } }
     };
     let recent = html! {
         section aria-labelledby="recent" {
@@ -115,8 +120,9 @@ fn add_failing_trackers(visit: &Visit, items: &mut Vec<Item>) -> Vec<String> {
     unread
 }
 
-fn headline(status: &Status, unread: &[String]) -> String {
+fn headline(status: &Status, unread: &[String], is_ready_for_nobody: bool) -> String {
     match (status.count_in(Stage::Review), status.attention.len()) {
+        (0, 0) if is_ready_for_nobody => "Nothing will run".to_owned(),
         (0, 0) if unread.is_empty() => "All is well".to_owned(),
         (0, 0) => "Reading the tracker".to_owned(),
         (0, items) => format!("{items} to attend to"),
@@ -208,7 +214,11 @@ async fn now(visit: &Visit, situation: &Situation<'_>, status: &Status) -> Marku
         @for run in &status.alongside { .row { div { (subject_link(run)) " runs alongside." } (live::cancel(run)) } }
         @for run in &status.waiting { .row { div { (subject_link(run)) " waits to be resumed." } (live::cancel(run)) } }
         dl {
-            @for hold in &status.holds { dt { "Hold" } dd { (with_code(&explain(config, &Refusal::Held(hold.clone())))) } }
+            @for hold in &status.holds {
+                dt { "Hold" }
+                @if hold.reason == HoldReason::Stop { dd { "Paused, until you press “Resume”." } }
+                @else { dd { (with_code(&explain(config, &Refusal::Held(hold.clone())))) } }
+            }
             @for waiting in status.first_waiting_tasks() {
                 @let task = &waiting.task;
                 dt { "Waiting" } dd { (task_link(&task.org, &task.id, &task.title)) ": " (with_code(&waiting.reason)) }

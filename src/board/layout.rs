@@ -4,10 +4,12 @@ use anyhow::Result;
 use axum::http::StatusCode;
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 
+use super::parts::task_button;
 use super::visit::Visit;
 use super::{locked, stamp};
 use crate::limits::admission;
 use crate::model::hold::HoldReason;
+use crate::model::ids::TaskId;
 use crate::model::text::{one_line, printable};
 
 pub const STYLE: &str = include_str!("assets/board.css");
@@ -15,7 +17,7 @@ pub const STYLE: &str = include_str!("assets/board.css");
 /// The URL that an otherwise static page polls to keep its header current.
 pub const HEADER: &str = "/header";
 
-const SHORTCUTS: [(&str, &str); 14] = [
+const SHORTCUTS: [(&str, &str); 15] = [
     ("j k", "Next and previous line, or row of a list"),
     ("J K", "Extend the chosen lines"),
     ("c", "Comment on the chosen lines"),
@@ -25,6 +27,7 @@ const SHORTCUTS: [(&str, &str); 14] = [
     ("a", "Accept"),
     ("b", "Send back, or answer"),
     ("r", "Reject"),
+    ("m", "Edit the commit message"),
     ("e", "Edit the task"),
     ("+", "Add a task"),
     ("h t", "The overview, and all tasks"),
@@ -86,6 +89,8 @@ pub struct Banner {
     pub link: Option<(String, &'static str)>,
     /// The key of the drafts that were submitted, which the browser may now delete.
     pub sent_drafts: Option<String>,
+    /// The org and the id of the task whose move can be taken back.
+    pub undo: Option<(String, TaskId)>,
 }
 
 impl Banner {
@@ -96,7 +101,10 @@ impl Banner {
                     (with_code(&self.text))
                     @if let Some((address, label)) = &self.link { " " a href=(address) { (label) } }
                 }
-                button type="button" data-dismiss { "Dismiss" }
+                .buttons {
+                    @if let Some((org, task)) = &self.undo { (task_button("/take-back", org, task, "Undo")) }
+                    button type="button" data-dismiss { "Dismiss" }
+                }
             }
         }
     }

@@ -77,7 +77,7 @@ impl ActionResult {
             text: format!("That did not work: {error:#}"),
             is_failure: true,
             link,
-            sent_drafts: None,
+            ..Banner::default()
         };
         Self { notice, next }
     }

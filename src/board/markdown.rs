@@ -1,5 +1,7 @@
 //! Renders untrusted Markdown. The result cannot run scripts, fetch anything or hide text.
 
+use std::ops::Range;
+
 use maud::{Markup, PreEscaped, html};
 use pulldown_cmark::{
     Alignment, CodeBlockKind, Event, HeadingLevel, LinkType, Options, Parser, Tag, TagEnd,
@@ -15,6 +17,8 @@ pub fn render(text: &str) -> Markup {
     let mut letters_shown = 0;
     let mut links = OpenLinks::default();
     let events = Parser::new_ext(&text, options)
+        .into_offset_iter()
+        .map(|(event, span)| with_literal_marks(event, &text, span))
         .filter_map(|event| links.harmless(event))
         .map(harmless)
         .inspect(|event| letters_shown += letters_of(event));
@@ -28,6 +32,25 @@ pub fn render(text: &str) -> Markup {
             details.source open { summary { "As written, since Markdown leaves some of it out" } pre { (text) } }
         }
     }
+}
+
+/// Keeps the marks in `src/__init__.py` and `w*h*d`, which Markdown takes for emphasis. `span` is the place in `text` of
+/// all that the event begins or ends.
+fn with_literal_marks<'a>(event: Event<'a>, text: &'a str, span: Range<usize>) -> Event<'a> {
+    let length = match event {
+        Event::Start(Tag::Emphasis) | Event::End(TagEnd::Emphasis) => 1,
+        Event::Start(Tag::Strong) | Event::End(TagEnd::Strong) => 2,
+        _ => return event,
+    };
+    let marks = &text[span.start..span.start + length];
+    let is_of_a_word = |c: char| c.is_ascii_alphanumeric() || c == '/';
+    let (before, after) = (&text[..span.start], &text[span.end..]);
+    let is_inside_a_word =
+        before.ends_with(is_of_a_word) || after.trim_start_matches('.').starts_with(is_of_a_word);
+    if marks == "__" || is_inside_a_word {
+        return Event::Text(marks.into());
+    }
+    event
 }
 
 /// For each link or image that has begun and not ended, whether it is shown as a link.
@@ -136,8 +159,11 @@ fn letters_of(event: &Event<'_>) -> usize {
     }
 }
 
+/// A backslash counts, since Markdown drops that of `\.` or `C:\_build`.
 fn letters(text: &str) -> usize {
-    text.chars().filter(|c| c.is_alphabetic()).count()
+    text.chars()
+        .filter(|c| c.is_alphabetic() || *c == '\\')
+        .count()
 }
 
 #[cfg(test)]
@@ -156,6 +182,26 @@ mod tests {
             assert!(html.contains(part), "{html}");
         }
         assert!(!html.contains("As written"), "{html}");
+    }
+
+    #[test]
+    fn paths_and_formulas_keep_their_characters() {
+        for text in [
+            "src/__init__.py",
+            "__main__",
+            "w*h*d",
+            "a/*.py,b/*.rs",
+            "2**8**2",
+            r"\d+\.txt",
+        ] {
+            let html = render(text).0;
+            assert!(html.contains(text), "{html}");
+        }
+        assert!(
+            render("A *real* (**one**).")
+                .0
+                .contains("<em>real</em> (<strong>one</strong>).")
+        );
     }
 
     #[test]

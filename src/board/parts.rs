@@ -114,6 +114,11 @@ pub fn pager(here: &str, page: usize, has_more: bool) -> Markup {
     }
 }
 
+/// A button that acts on a task whose page is not open.
+pub fn task_button(action: &str, org: &str, id: &TaskId, label: &str) -> Markup {
+    html! { form method="post" action=(action) { (hidden("org", org)) (hidden("task", id)) button { (label) } } }
+}
+
 /// Makes a form's action take effect once, however often the form is sent.
 pub fn once() -> Markup {
     hidden("once", &uuid::Uuid::new_v4().simple().to_string())

@@ -11,7 +11,9 @@ use axum::{Extension, Router};
 
 use super::actions::Verb;
 use super::visit::handler;
-use super::{Board, actions, diff, draft, front, home, layout, ledger, log, run, task, tasks};
+use super::{
+    Board, actions, diff, draft, front, home, layout, ledger, log, run, task, tasks, worker,
+};
 
 pub fn router(board: Arc<Board>) -> Router {
     let no_such_page = async || (StatusCode::NOT_FOUND, "There is no such page.");
@@ -36,10 +38,11 @@ pub fn router(board: Arc<Board>) -> Router {
         .route("/runs/{id}/log", get(handler(log::page)))
         .route("/tasks", get(handler(tasks::page)))
         .route("/task", get(handler(task::page)))
-        .route("/task/live", get(handler(task::live)))
+        .route("/task/live", get(handler(task::news::live)))
         .route("/task/new", get(handler(draft::blank)))
         .route("/task/edit", get(handler(draft::of_task)))
         .route("/diff", get(handler(diff::view::piece)))
+        .route("/picture", get(handler(diff::picture::serve)))
         .route("/actions/{id}", get(handler(ledger::page)))
         .route("/add", post(handler(draft::save)))
         .route("/edit", post(handler(draft::save)))
@@ -49,10 +52,15 @@ pub fn router(board: Arc<Board>) -> Router {
         .route("/send-back", on_task(Verb::SendBack))
         .route("/accept", on_task(Verb::Accept))
         .route("/reject", on_task(Verb::Reject))
-        .route("/pause", post(handler(actions::pause)))
-        .route("/resume", post(handler(actions::resume)))
-        .route("/cancel", post(handler(actions::cancel)))
-        .route("/steer", post(handler(actions::steer)))
+        .route("/take-back", on_task(Verb::TakeBack))
+        .route("/amend", on_task(Verb::Amend))
+        .route("/reword", on_task(Verb::Reword))
+        .route("/check", on_task(Verb::Check))
+        .route("/to-front", on_task(Verb::ToFront))
+        .route("/pause", post(handler(worker::pause)))
+        .route("/resume", post(handler(worker::resume)))
+        .route("/cancel", post(handler(worker::cancel)))
+        .route("/steer", post(handler(worker::steer)))
         .fallback(no_such_page)
         .method_not_allowed_fallback(no_such_page)
         // `front::around` enforces its own body limit.

@@ -33,6 +33,10 @@ impl Edits {
         }
     }
 
+    pub async fn patch_text(&self) -> Result<String> {
+        self.repository.patch_text(self.difference()).await
+    }
+
     pub async fn show(&self, options: DiffOptions, output: &mut dyn Write) -> Result<()> {
         self.repository
             .show(self.difference(), options, "", output)

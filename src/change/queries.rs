@@ -1,5 +1,6 @@
 //! The store's queries for changes and their packs.
 
+use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
@@ -7,7 +8,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::{SignedDuration, Timestamp};
 use serde::Deserialize;
 
-use crate::model::change::Change;
+use crate::model::change::{Change, State};
 use crate::model::ids::{ChangeId, ClaimKey};
 use crate::model::stack::{StackHistory, Unread, Upper};
 use crate::store::{Statement, Store, json_text, sql};
@@ -48,6 +49,24 @@ pub fn change_row(org: &str, change: &Change) -> Result<Statement> {
 }
 
 impl Store {
+    /// The state of each task's newest change.
+    pub async fn change_states(&self, org: &str) -> Result<HashMap<ClaimKey, State>> {
+        #[derive(Deserialize)]
+        struct Row {
+            claim_key: ClaimKey,
+            state: State,
+        }
+        let select = sql!(
+            "SELECT claim_key, state FROM changes WHERE org = $1 ORDER BY number",
+            org
+        );
+        let rows: Vec<Row> = self.rows(select).await?;
+        Ok(rows
+            .into_iter()
+            .map(|row| (row.claim_key, row.state))
+            .collect())
+    }
+
     /// The task's newest change.
     pub async fn change(&self, claim_key: &ClaimKey) -> Result<Option<Change>> {
         let select = sql!(

@@ -73,6 +73,14 @@ impl Repository {
             .await
     }
 
+    /// The content of a file that a patch names by this id, which may be shortened.
+    pub async fn blob(&self, id: &str, max_bytes: u64) -> Result<Vec<u8>> {
+        let mut content = Vec::new();
+        let call = self.private.call("cat-file blob").arg(id);
+        call.run_into(&mut content, max_bytes).await?;
+        Ok(content)
+    }
+
     /// The patch for a message or a prompt, cut at a length that suits those.
     pub async fn patch_text(&self, difference: Difference<'_>) -> Result<String> {
         let mut patch = tempfile::NamedTempFile::new()?;

@@ -40,6 +40,7 @@ pub fn place<'a>(
             "--workplace takes a checkout's name or path: one line, of 1 to {MAX_NAME_BYTES} bytes"
         ));
     }
+    let org = org.or_else(|| owner(config, written).filter(|_| !is_a_path(written)));
     if !is_a_path(written)
         || config
             .org(org)
@@ -51,6 +52,14 @@ pub fn place<'a>(
         expand(Path::new(written), cwd).map_err(|error| bad_input!("--workplace: {error}"))?;
     around(config, org, &path)?
         .ok_or_else(|| bad_input!("--workplace: {}", in_no_checkout(config, org, &path)))
+}
+
+/// The name of the only org that has a checkout of this name.
+pub fn owner<'a>(config: &'a Config, workplace: &str) -> Option<&'a str> {
+    let has_it = |org: &&Org| config.workplace(org, workplace.trim()).is_ok();
+    let mut owners = config.orgs.iter().filter(has_it);
+    let first = owners.next()?;
+    owners.next().is_none().then_some(&first.name)
 }
 
 /// Whether two names refer to the same checkout, which need not exist on this host.

@@ -21,8 +21,8 @@ pub struct Selection<'a> {
     pub resources: &'a Resources,
     pub ids: &'a [TaskId],
     pub org: Option<&'a str>,
-    /// What the person was shown, when they decide on a single task from a page or a prompt.
-    pub seen: Option<&'a Seen>,
+    /// What the person was shown of each task, when they decide from a page or a prompt.
+    pub seen: &'a [Seen],
 }
 
 impl<'a> Selection<'a> {
@@ -42,7 +42,7 @@ impl<'a> Selection<'a> {
         };
         let tickets = Ticket::find_each(self.resources, self.ids, self.org).await?;
         for ticket in &tickets {
-            if let Some(seen) = self.seen {
+            if let Some(seen) = self.seen.iter().find(|seen| seen.task == ticket.task.id) {
                 ticket.require_as_seen(seen).await?;
             }
             if let Some(run) = ticket.run_under_way().await? {

@@ -13,8 +13,8 @@ use crate::queue::links;
 pub struct EditRequest {
     /// The edit to make on the tracker. Its links must use full task ids.
     pub edit: TaskEdit,
-    /// The task's complete settings after the edit.
-    pub settings: TaskSettings,
+    /// The task's complete settings after the edit. `None` keeps those that it has.
+    pub settings: Option<TaskSettings>,
     pub attachments: Vec<Attachment>,
     /// Whether to remove the existing attachments before adding the new ones.
     pub drops_attachments: bool,
@@ -43,9 +43,13 @@ impl Ticket<'_> {
         if request.drops_attachments {
             store.drop_attachments(&self.claim_key).await?;
         }
+        let settings = match request.settings {
+            Some(settings) => settings,
+            None => store.task_settings(&self.claim_key).await?,
+        };
         let extras = Extras {
             planning: None,
-            settings: request.settings,
+            settings,
             attachments: request.attachments,
         };
         store

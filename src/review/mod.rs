@@ -7,6 +7,7 @@ pub mod amend;
 pub mod check;
 pub mod decision;
 pub mod edit;
+mod front;
 pub mod operator;
 pub mod reject;
 pub mod restack;

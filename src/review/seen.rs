@@ -1,13 +1,15 @@
 //! Checks that a task is still as the person saw it when they decided. A page or a prompt may be hours old.
 
 use anyhow::Result;
+use serde::{Deserialize, Serialize};
 
 use super::ticket::Ticket;
 use crate::model::ids::TaskId;
 use crate::model::task::Stage;
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Seen {
+    pub task: TaskId,
     pub stage: Stage,
     /// The id of the task's last run, if it had one.
     pub run: Option<String>,

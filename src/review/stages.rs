@@ -4,6 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::Tell;
 use super::decision::cleanup_instructions;
+use super::operator;
 use super::ticket::Ticket;
 use crate::model::change::{Change, Event, Rework};
 use crate::model::control::TaskAction;
@@ -12,6 +13,8 @@ use crate::model::ids::TaskId;
 use crate::model::task::Stage;
 use crate::queue::ready::Queue;
 use crate::tracker::comment_once;
+
+const TAKEN_BACK: &str = "The last send-back was a mistake, and is taken back.";
 
 impl Ticket<'_> {
     /// Makes the task Ready. Returns the message to show.
@@ -78,6 +81,44 @@ impl Ticket<'_> {
         }
         left_behind.insert(0, said + outlook);
         Ok(left_behind.join("\n"))
+    }
+
+    /// Undoes a send-back or a `close`. A run that has begun meanwhile is cancelled. Returns the message to show.
+    pub async fn take_back(&self) -> Result<String> {
+        if let Some(run) = self.run_under_way().await? {
+            return operator::cancel(self.changes.resources, Some(&run.id)).await;
+        }
+        let (stage, last_run) = (self.task.status, self.last_run().await?);
+        let mut change = self.change().await?;
+        let is_decided = change
+            .as_ref()
+            .is_some_and(|change| !change.state().is_undecided());
+        let earlier = match stage {
+            Stage::Ready if is_decided => Stage::Done,
+            Stage::Ready | Stage::Done if !is_decided && last_run.is_some() => Stage::Review,
+            Stage::Done if !is_decided => Stage::Unreleased,
+            _ => bail!(
+                "task {} is {}, so there is nothing to take back",
+                self.task.id,
+                stage.worded()
+            ),
+        };
+        // The comment that went with a send-back stays on the tracker and in memory, so both get a correction.
+        let mut correction = None;
+        if let Some(run) = last_run.filter(|_| stage == Stage::Ready) {
+            let words = self.changes.store().reviewers_words(&run).await?;
+            correction = words.map(|_| TAKEN_BACK);
+        }
+        // Reopen the change before the move, or whoever sees the task in Review finds its change closed.
+        if let Some(change) = &mut change {
+            let mut events = vec![Event::Released(None)];
+            events
+                .extend((!is_decided && change.has_an_open_pull_request()).then_some(Event::Sent));
+            self.changes.apply(change, events).await?;
+        }
+        let said = self.move_to(earlier, correction).await?;
+        self.save_reviewer_comment(correction).await;
+        Ok(said)
     }
 
     /// Saves the reviewer's comment for later tasks to recall. Errors are ignored, since memory is

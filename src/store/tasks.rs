@@ -1,5 +1,7 @@
 //! The embedded tracker's tasks. Ids count up across all orgs.
 
+use std::collections::HashMap;
+
 use anyhow::Result;
 use jiff::Timestamp;
 use jiff::fmt::serde::timestamp::millisecond;
@@ -122,6 +124,20 @@ impl Store {
             id
         ))
         .await
+    }
+
+    pub async fn task_bodies(&self, org: &str) -> Result<HashMap<TaskId, String>> {
+        #[derive(Deserialize)]
+        struct Row {
+            id: TaskId,
+            body: String,
+        }
+        let select = sql!(
+            "SELECT CAST(id AS TEXT) AS id, body FROM tasks WHERE org = $1",
+            org
+        );
+        let rows: Vec<Row> = self.rows(select).await?;
+        Ok(rows.into_iter().map(|row| (row.id, row.body)).collect())
     }
 
     /// Oldest first.

@@ -1,5 +1,6 @@
 //! What every tracker can do.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -68,6 +69,11 @@ pub trait Tracker {
         Ok(self.task(id).await?.map(|task| task.status))
     }
     async fn text(&self, id: &TaskId) -> Result<String>;
+
+    /// The text of each of [`Self::tasks`], to search in. `None` if that would take a request for each.
+    async fn texts(&self) -> Result<Option<HashMap<TaskId, String>>> {
+        Ok(None)
+    }
 
     /// The task's text, as a session gets it. Fails with [`NotReleased`] if the release is invalid.
     async fn released_text(&self, id: &TaskId) -> Result<String> {

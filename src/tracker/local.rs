@@ -1,5 +1,6 @@
 //! The embedded tracker, which keeps tasks and journal in the worker's own store.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -72,6 +73,10 @@ impl Tracker for Local {
             .task_body(&self.org, number(id))
             .await?
             .unwrap_or_default())
+    }
+
+    async fn texts(&self) -> Result<Option<HashMap<TaskId, String>>> {
+        self.store.task_bodies(&self.org).await.map(Some)
     }
 
     async fn repos(&self, task: &Task) -> Result<Result<Vec<String>, String>> {

@@ -1,6 +1,6 @@
 //! Whom the board lets in.
 
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 
 use crate::support::*;
 
@@ -104,6 +104,25 @@ fn a_login_outlasts_the_board_until_it_expires_or_is_ended_and_is_stored_as_a_ha
     let unused = world.run("board --link").ok().stdout;
     world.run("board --log-out").ok();
     assert_eq!((status(&cookie), open(&unused).status), (401, 401));
+}
+
+#[test]
+fn a_board_with_no_descriptor_to_spare_sleeps_and_then_goes_on() {
+    let world = World::new();
+    let board = world.board("");
+    let pid = board.process.pid();
+    world.sh(&format!("prlimit --pid {pid} --nofile=30"));
+    let connect = |_| TcpStream::connect(&board.host).unwrap();
+    let connections: Vec<TcpStream> = (0..40).map(connect).collect();
+    wait_until("it sleeps with no descriptor left", || {
+        let last = world.path(format!("/proc/{pid}/fd/29"));
+        last.is_symlink()
+            && world
+                .read(format!("/proc/{pid}/status"))
+                .contains("(sleeping)")
+    });
+    drop(connections);
+    assert_eq!(board.ask("GET /", "", "").status, 401);
 }
 
 #[test]

@@ -221,6 +221,51 @@ mod needs_systemd_and_cgroup {
 
     #[test]
     #[ignore = "needs systemd and a cgroup: run scripts/test.sh"]
+    fn the_boards_unit_keeps_its_port_and_its_logins_and_logs_no_link() {
+        if std::env::var("XDG_CONFIG_HOME").as_deref() != Ok(MANAGER_CONFIG) {
+            let mut inside = Command::new(format!("{PROJECT}/scripts/with-systemd.sh"));
+            inside
+                .arg(std::env::current_exe().unwrap())
+                .args(["--ignored", "the_boards_unit_keeps"]);
+            return assert_has(&run(&mut inside).ok().stdout, "1 passed");
+        }
+        let mut service = Service::install("home", "");
+        service.unit = "agent-worker-board@home.service".to_owned();
+        let world = &service.world;
+        assert_has(
+            &world.run("service install --board").ok().stdout,
+            &service.unit,
+        );
+        systemctl("daemon-reload").ok();
+        service.control("start").ok();
+        let wait_for_board = || {
+            wait_until("the board listens", || {
+                world.run("board --link").code == Some(0)
+            })
+        };
+        wait_for_board();
+        let link = world.run("board --link").ok().stdout;
+        let (origin, _) = link.split_once("/login").unwrap();
+        let get = |address: &str| {
+            world.sh(&format!(
+                "curl -s --noproxy '*' -b ~/jar -c ~/jar '{}'",
+                address.trim()
+            ))
+        };
+        get(&link);
+        assert_has(&get(origin), "All is well");
+
+        service.control("restart").ok();
+        wait_for_board();
+        assert_has(&get(origin), "All is well");
+        let journal = run(Command::new("journalctl").arg(format!("--user-unit={}", service.unit)));
+        assert_has(&journal.stdout, "the board");
+        assert_lacks(&journal.stdout, "token=");
+        service.control("stop").ok();
+    }
+
+    #[test]
+    #[ignore = "needs systemd and a cgroup: run scripts/test.sh"]
     fn two_identities_run_side_by_side_under_systemd() {
         if std::env::var("XDG_CONFIG_HOME").as_deref() != Ok(MANAGER_CONFIG) {
             let mut inside = Command::new(format!("{PROJECT}/scripts/with-systemd.sh"));

@@ -55,12 +55,14 @@ fn one_more_night_lands_all_the_tasks_that_conflict_with_each_other() {
         let id = world.did(name, &format!("echo {name} >>lines"));
         world.script(&id, "sed -i '/^[<=>]/d' lines");
     }
+    world.run("task edit 3 --model haiku").ok();
     let listed = world.run("review").ok().stdout;
     assert_eq!(listed.matches("not with 1").count(), 2, "{listed}");
     assert_eq!(
         world.follow_advice(&listed),
         ["task accept 1", "task release 2 3 --rebase"]
     );
+    assert_eq!(world.json("task show 3")["settings"]["model"], "haiku");
 
     world.run("once").ok();
     world.run("once").ok();

@@ -1,6 +1,6 @@
 import js from "@eslint/js";
 
-const browser = `AbortController AbortSignal DOMParser IntersectionObserver addEventListener document fetch getSelection
+const browser = `AbortController AbortSignal DOMParser Event IntersectionObserver addEventListener document fetch getSelection
   innerHeight localStorage location requestAnimationFrame scrollTo scrollY sessionStorage setTimeout`.split(/\s+/);
 
 export default [

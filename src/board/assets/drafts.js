@@ -21,18 +21,53 @@ export function forgetDrafts(/** @type {string} */ owner) {
   }
 }
 
+/** @typedef {HTMLInputElement} Field */
+
+const fieldsOf = (/** @type {Element} */ part) => /** @type {NodeListOf<Field>} */ (part.querySelectorAll("[data-draft]"));
+const nameOf = (/** @type {Field} */ field) => `${field.form?.getAttribute("action")} ${field.name}`;
+
+function discard(/** @type {HTMLFormElement} */ form) {
+  for (const field of fieldsOf(form)) {
+    keepDraft(ownerOf(field) ?? "", nameOf(field), null);
+    field.classList.remove("restored");
+  }
+  form.querySelector(".draft")?.remove();
+  form.reset();
+  form.dispatchEvent(new Event("input", { bubbles: true }));
+}
+
+/** A draft must not be sent unseen. */
+function mark(/** @type {Field} */ field) {
+  const form = /** @type {HTMLFormElement} */ (field.form);
+  field.classList.add("restored");
+  field.closest("details")?.setAttribute("open", "");
+  if (form.querySelector(".draft")) return;
+  const button = Object.assign(document.createElement("button"), { type: "button", textContent: "Discard the draft" });
+  button.addEventListener("click", () => discard(form));
+  const note = Object.assign(document.createElement("p"), { className: "callout warn draft" });
+  note.append("What is marked is from a draft that you did not send. ", button);
+  form.prepend(note);
+}
+
 export function restoreDrafts(/** @type {Element} */ part) {
-  const fields = /** @type {NodeListOf<HTMLInputElement>} */ (part.querySelectorAll("[data-draft]"));
-  for (const field of fields) {
+  const isASecondTry = document.querySelector("#notice.bad") !== null;
+  for (const field of fieldsOf(part)) {
     const owner = ownerOf(field);
     if (!owner) continue;
-    const name = `${field.form?.getAttribute("action")} ${field.name}`;
-    const draft = readDraft(owner, name);
-    // A draft must not be sent unseen.
-    if (draft) field.closest("details")?.setAttribute("open", "");
-    const isTicked = field.type === "radio" || field.type === "checkbox";
-    if (draft !== null && isTicked) field.checked = draft === field.value;
-    else if (draft !== null) field.value = draft;
-    field.addEventListener("input", () => keepDraft(owner, name, isTicked && !field.checked ? "" : field.value));
+    const isAChoice = field.type === "radio" || field.type === "checkbox";
+    // A choice is for the task as it was then, so it comes back only with the refusal of its form.
+    if (isAChoice && !isASecondTry) keepDraft(owner, nameOf(field), null);
+    const draft = readDraft(owner, nameOf(field));
+    if (draft !== null && isAChoice) {
+      field.checked = draft === field.value;
+      if (field.checked && !field.defaultChecked) mark(field);
+    } else if (draft !== null && draft !== field.value) {
+      field.value = draft;
+      mark(field);
+    }
+    field.addEventListener("input", () => keepDraft(owner, nameOf(field), isAChoice && !field.checked ? "" : field.value));
+  }
+  for (const link of part.querySelectorAll("[data-discards]")) {
+    link.addEventListener("click", () => forgetDrafts(ownerOf(link) ?? ""));
   }
 }

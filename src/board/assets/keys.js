@@ -47,6 +47,7 @@ const MOVES = new Map([
 
 function press(/** @type {KeyboardEvent} */ event) {
   const target = /** @type {HTMLElement} */ (event.target);
+  if (event.isComposing) return;
   const hasCommandKey = event.ctrlKey || event.metaKey;
   // A key that is held down would go on to decide the next task.
   if (event.repeat && event.key === "Enter" && !target.matches("textarea")) return event.preventDefault();

@@ -108,7 +108,8 @@ function openEditor(note, row) {
   });
   box.addEventListener("keydown", (event) => {
     const isDone = event.key === "Escape" || (event.key === "Enter" && (event.ctrlKey || event.metaKey));
-    if (!isDone) return;
+    // While an input method composes, these keys are its own.
+    if (!isDone || event.isComposing) return;
     if (note.text.trim() === "") remove(note);
     choose(row, false);
   });

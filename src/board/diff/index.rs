@@ -49,6 +49,10 @@ pub struct ChangedFile {
     pub removed: usize,
     pub is_generated: bool,
     pub pieces: Vec<Piece>,
+    /// The shortened ids of its old and its new content, if those differ.
+    pub blobs: Option<[String; 2]>,
+    /// The URL that serves its repository's images, if any does.
+    pub pictures: Option<String>,
     patch: Arc<Mutex<File>>,
 }
 
@@ -63,7 +67,7 @@ pub struct Piece {
 
 impl Patch {
     /// Adds one repository's files, with `folder` before each path.
-    pub fn add(&mut self, mut patch: File, folder: &str) -> io::Result<()> {
+    pub fn add(&mut self, mut patch: File, folder: &str, pictures: Option<&str>) -> io::Result<()> {
         patch.rewind()?;
         let mut reader = BufReader::new(patch.try_clone()?);
         let patch = Arc::new(Mutex::new(patch));
@@ -79,7 +83,8 @@ impl Patch {
             }
             match (scanner.classify(&line), &mut current) {
                 (PatchLine::FileStart(names), _) => {
-                    let next = ChangedFile::new(&name(names), patch.clone());
+                    let mut next = ChangedFile::new(&name(names), patch.clone());
+                    next.pictures = pictures.map(str::to_owned);
                     self.keep(current.replace(next), folder);
                 }
                 (PatchLine::Header, Some(file)) => file.note_header(&line),
@@ -112,6 +117,8 @@ impl ChangedFile {
             removed: 0,
             is_generated: false,
             pieces: Vec::new(),
+            blobs: None,
+            pictures: None,
             patch,
         }
     }
@@ -124,6 +131,13 @@ impl ChangedFile {
         }
         if let Some(old) = line.strip_prefix(b"rename from ") {
             self.facts.push(format!("renamed from {}", path(old)));
+            return;
+        }
+        // `index OLD..NEW MODE`
+        if let Some(rest) = line.strip_prefix(b"index ") {
+            let rest = String::from_utf8_lossy(rest);
+            let ids = rest.split(' ').next().and_then(|ids| ids.split_once(".."));
+            self.blobs = ids.map(|(old, new)| [old.to_owned(), new.to_owned()]);
             return;
         }
         let fact = match line {

@@ -5,6 +5,7 @@
 
 mod colours;
 mod index;
+pub mod picture;
 mod rows;
 pub mod source;
 pub mod view;

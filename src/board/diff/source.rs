@@ -11,10 +11,11 @@ use serde::Deserialize;
 use super::index::Patch;
 use crate::board::visit::Visit;
 use crate::board::{address, locked};
-use crate::change::{Changes, difference_to_review, prefix_in_patch};
+use crate::change::{Changes, difference, difference_to_review, prefix_in_patch};
 use crate::claude::folder::RunFolder;
+use crate::git::merge::Difference;
 use crate::git::show::DiffOptions;
-use crate::model::change::Change;
+use crate::model::change::{Change, Part};
 use crate::model::error::bad_input;
 use crate::model::ids::TaskId;
 use crate::model::run::Run;
@@ -32,7 +33,29 @@ pub struct Diff {
     pub(super) address: String,
 }
 
-/// The query of a [`Diff`]'s URL: either a run, or a task and a revision id.
+/// How much of a change is shown.
+pub enum Extent {
+    /// All that its pull requests lack.
+    ToReview,
+    Whole,
+    /// The work of the run with this id.
+    Run(String),
+}
+
+impl Extent {
+    fn of<'a>(&self, change: &'a Change, part: &'a Part) -> Option<Difference<'a>> {
+        match self {
+            Self::ToReview => Some(difference_to_review(change, part)),
+            Self::Whole => Some(difference(part)),
+            Self::Run(run) => {
+                let (from, to) = change.trees_around_run(run, part)?;
+                Some(Difference { from, to })
+            }
+        }
+    }
+}
+
+/// The query of a [`Diff`]'s URL: a run, or a task and a revision id, or both.
 #[derive(Deserialize, Default)]
 #[serde(default)]
 pub struct Which {
@@ -40,6 +63,7 @@ pub struct Which {
     org: String,
     task: TaskId,
     version: String,
+    whole: bool,
 }
 
 impl Recent {
@@ -64,35 +88,60 @@ impl Recent {
 }
 
 impl Diff {
-    pub async fn of_change(visit: &Visit, changes: &Changes<'_>, change: &Change) -> Result<Self> {
+    pub async fn of_change(
+        visit: &Visit,
+        changes: &Changes<'_>,
+        change: &Change,
+        extent: Extent,
+    ) -> Result<Self> {
+        // Less of a revision is shown until it is sent to its pull request.
+        let size = change.stat().to_string();
+        let version = change.revision_id();
+        let mut query = vec![
+            ("org", &*changes.org.name),
+            ("task", change.task()),
+            ("version", &version),
+            ("size", &size),
+        ];
+        let pictures = address("/picture", &query);
+        match &extent {
+            Extent::ToReview => {}
+            Extent::Whole => query.push(("whole", "true")),
+            Extent::Run(run) => query.push(("run", run)),
+        }
         let read = async {
             let mut patch = Patch::default();
-            for part in change.work() {
+            for (position, part) in change.parts().iter().enumerate() {
+                let shown = extent
+                    .of(change, part)
+                    .context("the change lacks that run")?;
+                if shown.from == shown.to {
+                    continue;
+                }
                 let file = tempfile::tempfile().context("cannot make a file for the patch")?;
                 let mut output = BufWriter::new(file);
                 let reader = changes.reader_of(change, part).await?;
                 reader
-                    .show(
-                        difference_to_review(change, part),
-                        DiffOptions::Readable,
-                        "",
-                        &mut output,
-                    )
+                    .show(shown, DiffOptions::Readable, "", &mut output)
                     .await?;
-                patch.add(output.into_inner()?, &prefix_in_patch(change, part))?;
+                let pictures = format!("{pictures}&part={position}");
+                patch.add(
+                    output.into_inner()?,
+                    &prefix_in_patch(change, part),
+                    Some(&pictures),
+                )?;
             }
             Ok(patch)
         };
-        let query = [
-            ("org", &*changes.org.name),
-            ("task", change.task()),
-            ("version", &change.revision_id()),
-        ];
-        // Less of a revision is shown until it is sent to its pull request.
-        let size = change.stat().to_string();
-        let query = [&query[..], &[("size", &size)]].concat();
         let recent = &visit.board.patches;
-        recent.get_or_read(address("/diff", &query), read).await
+        let diff = recent.get_or_read(address("/diff", &query), read).await;
+        match (&diff, &extent) {
+            // The run's own patch shows neither renames nor pictures, but it outlasts the change.
+            (Err(_), Extent::Run(id)) => {
+                Self::of_run(visit, &visit.resources.store.find_run(id).await?).await
+            }
+            _ => diff,
+        }
     }
 
     /// The diff of one run, which must have ended.
@@ -117,7 +166,7 @@ impl Diff {
                     0 => String::new(),
                     _ => format!("{}/", folder.file_name().unwrap_or_default().display()),
                 };
-                patch.add(file, &prefix)?;
+                patch.add(file, &prefix, None)?;
             }
             Ok(patch)
         };
@@ -128,19 +177,29 @@ impl Diff {
     }
 
     pub async fn find(visit: &Visit, which: &Which) -> Result<Self> {
-        let resources = &visit.resources;
-        if let Some(id) = &which.run {
-            return Self::of_run(visit, &resources.store.find_run(id).await?).await;
-        }
-        let org = visit.org(&which.org)?;
-        let claim_key = resources.tracker(org).claim_key(&which.task);
+        let extent = match &which.run {
+            Some(id) if which.task.is_empty() => {
+                return Self::of_run(visit, &visit.resources.store.find_run(id).await?).await;
+            }
+            Some(id) => Extent::Run(id.clone()),
+            None if which.whole => Extent::Whole,
+            None => Extent::ToReview,
+        };
+        let (changes, change) = which.change(visit).await?;
+        Self::of_change(visit, &changes, &change, extent).await
+    }
+}
+
+impl Which {
+    pub(super) async fn change<'a>(&self, visit: &'a Visit) -> Result<(Changes<'a>, Change)> {
+        let (resources, org) = (&visit.resources, visit.org(&self.org)?);
+        let claim_key = resources.tracker(org).claim_key(&self.task);
         let change = resources.store.change(&claim_key).await?;
         let change = change
-            .filter(|change| change.revision_id() == which.version)
+            .filter(|change| change.revision_id() == self.version)
             .ok_or_else(|| {
                 bad_input!("The change is another by now. Load the task's page again.")
             })?;
-        let changes = Changes::new(resources, org, WaitContext::default());
-        Self::of_change(visit, &changes, &change).await
+        Ok((Changes::new(resources, org, WaitContext::default()), change))
     }
 }

@@ -11,7 +11,7 @@ use super::colours::{self, Colours};
 use super::index::{ChangedFile, Piece};
 use super::rows::DiffRow;
 use super::source::{Diff, Which};
-use super::words;
+use super::{picture, words};
 use crate::board::layout::{WebPage, name};
 use crate::board::markdown;
 use crate::board::visit::Visit;
@@ -27,6 +27,9 @@ const LARGE_BYTES: u64 = 256 << 10;
 /// Limits on the rows and bytes in the initial page. Further files load as the user scrolls to them.
 const PAGE_ROWS: usize = 6000;
 const PAGE_BYTES: u64 = 1 << 20;
+
+/// The list of files is folded after this many.
+const LISTED_FILES: usize = 20;
 
 /// A finding, with its index among the run's findings.
 type Numbered<'a> = (usize, &'a Finding);
@@ -58,11 +61,9 @@ impl Diff {
             .diff {
                 nav.files #files aria-label="Files" {
                     p { strong { (counted(stat.files, "file")) } " " (counts(stat.added, stat.removed)) }
-                    ol {
-                        @for (number, file) in files.iter().enumerate() {
-                            li { a href={ "#file-" (number) } { (name(&file.path)) } " " (counts(file.added, file.removed)) }
-                        }
-                    }
+                    @let listed = files.len().min(LISTED_FILES);
+                    (self.list_of(0..listed))
+                    @if files.len() > listed { details { summary { (files.len() - listed) " more" } (self.list_of(listed..files.len())) } }
                 }
                 div { @for section in sections { (section) } }
             }
@@ -70,6 +71,17 @@ impl Diff {
                 p.callout.warn { "Only the first " (files.len()) " files are shown. " code { "agent-worker task diff" } " prints all." }
             }
         })
+    }
+
+    fn list_of(&self, numbers: Range<usize>) -> Markup {
+        html! {
+            ol {
+                @for number in numbers {
+                    @let file = &self.patch.files[number];
+                    li { a href={ "#file-" (number) } { (name(&file.path)) } " " (counts(file.added, file.removed)) }
+                }
+            }
+        }
     }
 
     fn file(&self, number: usize, fits: bool, mut findings: Vec<Numbered>) -> Result<Markup> {
@@ -99,7 +111,7 @@ impl Diff {
                 // Findings that matched no row.
                 @for finding in findings { (remark(finding)) }
                 @for piece in pieces { (piece) }
-                @if file.pieces.is_empty() { p.empty { "It has no lines to show." } }
+                @if file.pieces.is_empty() { (picture::both_versions(file).unwrap_or_else(|| html! { p.empty { "It has no lines to show." } })) }
             }
         })
     }

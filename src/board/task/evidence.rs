@@ -11,7 +11,7 @@ use crate::board::parts::{pill, stage_pill, task_link};
 use crate::board::visit::Visit;
 use crate::claude::folder::RunFolder;
 use crate::model::change::Change;
-use crate::model::check::Judgement;
+use crate::model::check::{CheckResult, Judgement};
 use crate::model::run::Run;
 use crate::model::text::printable;
 use crate::queue::plan::Step;
@@ -100,8 +100,33 @@ pub async fn checks(visit: &Visit, run: &Run) -> Markup {
                         @if let Some(defined) = run.plan.terms.checks.get(index) { p { code { (name(&defined.argv.join(" "))) } } }
                         (log::show(visit, run, wish, CHECK_LINES).await)
                     }
+                    (tests_by_name(check))
                     ul.points.small.muted { @for trial in &check.trials { li { (with_code(trial)) } } }
                 }
+            }
+        }
+    }
+}
+
+fn tests_by_name(check: &CheckResult) -> Markup {
+    let tests = check.tests.clone().unwrap_or_default();
+    let groups = [
+        ("Failing", &check.failing, 0),
+        ("Broken by the change", &tests.broken, 0),
+        ("No longer run", &tests.dropped, tests.dropped_count),
+        ("Passing only as rewritten", &tests.rewritten, 0),
+        (
+            "Passing only with the change",
+            &tests.fixed,
+            tests.fixed_count,
+        ),
+    ];
+    html! {
+        @for (heading, names, count) in groups.iter().filter(|(_, names, _)| !names.is_empty()) {
+            p.small { strong { (heading) } }
+            ul.points.small {
+                @for test in *names { li { code { (name(test)) } } }
+                @if *count > names.len() { li { "and " (count - names.len()) " more" } }
             }
         }
     }

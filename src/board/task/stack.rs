@@ -8,8 +8,13 @@ use maud::{Markup, html};
 use super::Review;
 use crate::board::layout::name;
 use crate::board::parts::{stage_pill, task_link};
+use crate::model::change::Stat;
 use crate::model::ids::TaskId;
-use crate::model::task::Task;
+use crate::model::stack::StackHistory;
+use crate::model::task::{Stage, Task};
+use crate::review::seen::Seen;
+use crate::review::ticket::Ticket;
+use crate::review::waiting;
 
 /// How many tasks of a stack are followed in each direction.
 const MAX_TASKS: usize = 100;
@@ -36,7 +41,52 @@ fn stack_of<'a>(task: &'a Task, open: &'a [Task]) -> Vec<&'a TaskId> {
     ids
 }
 
+/// A task of the stack, as the form that accepts the whole stack shows it.
+pub struct Member {
+    pub seen: Seen,
+    pub stat: Stat,
+    pub verdict: String,
+}
+
 impl Review<'_> {
+    /// The other tasks of the stack whose work waits in Review, from the bottom up.
+    pub(super) async fn read_stack_members(&self) -> Result<Vec<Member>> {
+        let (resources, own) = (&self.visit.resources, &self.ticket);
+        let open = self.visit.open_tasks(own.org).await?;
+        let mut history = StackHistory::default();
+        let mut members = Vec::new();
+        for id in stack_of(&own.task, &open) {
+            let is_other = |task: &&Task| task.id == *id && *id != own.task.id;
+            let Some(task) = open.iter().find(is_other) else {
+                continue;
+            };
+            let stage = resources.store.known_stage(&own.org.name, id).await?;
+            let ticket = Ticket::new(resources, own.org, task.clone());
+            let (Some(Stage::Review), Some(run), Some(change)) =
+                (stage, ticket.last_run().await?, ticket.change().await?)
+            else {
+                continue;
+            };
+            if change.is_proposed() {
+                continue;
+            }
+            let run = run.as_of(&change);
+            let marks = waiting::marks(&resources.store, &change, Some(&run), &mut history).await?;
+            members.push(Member {
+                stat: change.stat(),
+                verdict: waiting::verdict(&run, &marks),
+                seen: Seen {
+                    task: id.clone(),
+                    stage: Stage::Review,
+                    run: Some(run.id),
+                    revision: Some(change.revision_id()),
+                    title: task.title.clone(),
+                },
+            });
+        }
+        Ok(members)
+    }
+
     pub(super) async fn stack(&self) -> Result<Markup> {
         let (org, task) = (self.ticket.org, &self.ticket.task);
         let open = self.visit.open_tasks(org).await?;

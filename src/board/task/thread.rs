@@ -4,10 +4,11 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::{Review, evidence};
-use crate::board::layout::{name, problem};
+use crate::board::layout::{name, problem, with_code};
 use crate::board::markdown;
 use crate::board::parts::{dollars, standing, when};
 use crate::model::assessment;
+use crate::model::change::{Change, RefusedAccept};
 use crate::model::run::Run;
 use crate::model::task::Comment;
 use crate::verify::receipt;
@@ -16,6 +17,7 @@ enum Entry<'a> {
     /// A run, with its round number from 1.
     Round(usize, &'a Run),
     Comment(&'a Comment),
+    Refusal(&'a RefusedAccept),
 }
 
 impl Entry<'_> {
@@ -23,13 +25,18 @@ impl Entry<'_> {
         match self {
             Self::Round(_, run) => run.started_at,
             Self::Comment(comment) => comment.created_at,
+            Self::Refusal(refused) => refused.at,
         }
     }
 }
 
 /// Interleaves rounds and comments. A round replaces its receipt comment, since a tracker's comment order is more
-/// precise than its timestamps. A round with no receipt is placed by time.
-fn merged<'a>(rounds: &'a [Run], comments: &'a [Comment]) -> Vec<Entry<'a>> {
+/// precise than its timestamps. A round with no receipt, and a refusal, is placed by time.
+fn merged<'a>(
+    rounds: &'a [Run],
+    comments: &'a [Comment],
+    refusals: &'a [RefusedAccept],
+) -> Vec<Entry<'a>> {
     let mut unplaced: Vec<(usize, &Run)> = (1..).zip(rounds).collect();
     let mut entries = Vec::new();
     for comment in comments {
@@ -40,11 +47,12 @@ fn merged<'a>(rounds: &'a [Run], comments: &'a [Comment]) -> Vec<Entry<'a>> {
             None => Entry::Comment(comment),
         });
     }
-    for (number, run) in unplaced {
-        let later = entries
-            .iter()
-            .position(|entry| entry.time() > run.started_at);
-        entries.insert(later.unwrap_or(entries.len()), Entry::Round(number, run));
+    let rounds = unplaced
+        .into_iter()
+        .map(|(number, run)| Entry::Round(number, run));
+    for new in rounds.chain(refusals.iter().map(Entry::Refusal)) {
+        let later = entries.iter().position(|entry| entry.time() > new.time());
+        entries.insert(later.unwrap_or(entries.len()), new);
     }
     entries
 }
@@ -52,7 +60,15 @@ fn merged<'a>(rounds: &'a [Run], comments: &'a [Comment]) -> Vec<Entry<'a>> {
 impl Review<'_> {
     pub(super) async fn thread(&self) -> Markup {
         let comments = self.ticket.tracker.comments(&self.ticket.task.id).await;
-        let entries = merged(&self.rounds, comments.as_deref().unwrap_or_default());
+        let refusals = self
+            .change
+            .as_ref()
+            .map_or(&[][..], Change::refused_accepts);
+        let entries = merged(
+            &self.rounds,
+            comments.as_deref().unwrap_or_default(),
+            refusals,
+        );
         html! {
             @if !entries.is_empty() || comments.is_err() {
                 section #thread {
@@ -62,6 +78,10 @@ impl Review<'_> {
                         @for entry in &entries {
                             @match entry {
                                 Entry::Round(number, run) => li.round { (self.round_entry(*number, run)) },
+                                Entry::Refusal(refused) => li.refusal {
+                                    p.meta { strong { "An accept was refused" } span.small.muted { (when(&self.visit.resources.config, refused.at)) } }
+                                    p.lines { (with_code(&refused.reason)) }
+                                },
                                 Entry::Comment(comment) => li {
                                     p.meta { strong { "Comment" } span.small.muted { (when(&self.visit.resources.config, comment.created_at)) } }
                                     (markdown::render(&comment.text))

@@ -91,6 +91,7 @@ pub async fn decide(ticket: &Ticket<'_>) -> Result<()> {
 
 async fn review_one_task(ticket: &Ticket<'_>, waiting: &Waiting) -> Result<Turn> {
     let seen = Seen {
+        task: ticket.task.id.clone(),
         stage: ticket.task.status,
         run: ticket.last_run().await?.map(|run| run.id),
         revision: ticket.change().await?.and(waiting.revision.clone()),
@@ -187,7 +188,7 @@ async fn act(action: Action, ticket: &Ticket<'_>, waiting: &Waiting, seen: &Seen
         resources: ticket.changes.resources,
         ids: std::slice::from_ref(&ticket.task.id),
         org: Some(&ticket.org.name),
-        seen: Some(seen),
+        seen: std::slice::from_ref(seen),
     };
     match action {
         Action::Diff => {

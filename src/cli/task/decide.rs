@@ -31,7 +31,7 @@ impl TasksChoice {
             resources,
             ids: &self.ids,
             org: self.org.name(),
-            seen: None,
+            seen: &[],
         }
     }
 }

@@ -48,10 +48,8 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         return say(in_editor(&ticket).await?);
     }
 
-    let mut request = EditRequest {
-        settings: resources.store.task_settings(&ticket.claim_key).await?,
-        ..EditRequest::default()
-    };
+    let mut request = EditRequest::default();
+    let mut settings = resources.store.task_settings(&ticket.claim_key).await?;
     let mut followed = ticket.task.links();
     for flag in &args.unset {
         match flag {
@@ -59,11 +57,11 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
             Flag::On => followed.on = None,
             Flag::Priority => request.edit.priority = Some(Priority::Unset),
             Flag::Attach => request.drops_attachments = true,
-            Flag::Base => request.settings.base = None,
-            Flag::Model => request.settings.model = None,
-            Flag::MaxTurns => request.settings.max_turns = None,
-            Flag::MaxBudgetUsd => request.settings.max_budget_usd = None,
-            Flag::TimeoutMinutes => request.settings.timeout_minutes = None,
+            Flag::Base => settings.base = None,
+            Flag::Model => settings.model = None,
+            Flag::MaxTurns => settings.max_turns = None,
+            Flag::MaxBudgetUsd => settings.max_budget_usd = None,
+            Flag::TimeoutMinutes => settings.timeout_minutes = None,
         }
     }
     let given = links::resolve(ticket.tracker, &args.fields.links()).await?;
@@ -97,7 +95,7 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
         };
         extras.settings.base = Some(base::resolve(&ticket.changes, &workplace, name).await?);
     }
-    request.settings = extras.settings.over(request.settings);
+    request.settings = Some(extras.settings.over(settings));
     request.attachments = extras.attachments;
     request.edit = TaskEdit {
         title: args.title,
@@ -150,11 +148,9 @@ async fn in_editor(ticket: &Ticket<'_>) -> Result<String> {
             "somebody else has edited task {} meanwhile; edit it again",
             task.id
         );
-        let settings = resources.store.task_settings(&ticket.claim_key).await?;
         fresh
             .edit(EditRequest {
                 edit,
-                settings,
                 ..EditRequest::default()
             })
             .await

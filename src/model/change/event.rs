@@ -12,7 +12,7 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use super::{Change, Landing, PassedChecks, Revision, Rework, Sharing, State};
+use super::{Change, Landing, PassedChecks, RefusedAccept, Revision, Rework, Sharing, State};
 use crate::model::check::CheckResult;
 use crate::model::ids::{ObjectId, TaskId};
 use crate::model::pull_request::PullRequest;
@@ -20,6 +20,7 @@ use crate::model::terms::Check;
 
 /// How many passing check runs are remembered for the newest revision.
 const MAX_PASSES: usize = 4;
+const MAX_REFUSED_ACCEPTS: usize = 5;
 
 /// Something that happens to a change. A repository is identified by a part's `origin.top`, a revision by its id.
 #[derive(Debug, Clone)]
@@ -52,6 +53,8 @@ pub enum Event {
         revision: String,
         refusal: Option<String>,
     },
+    /// An accept has been refused, for this reason.
+    AcceptRefused(String),
     /// An accept is about to move a branch.
     Landing(PathBuf, Landing),
     /// The branch of a recorded landing never moved, or a person has undone the landing.
@@ -154,6 +157,11 @@ impl Change {
             Event::Hooked { revision, refusal } => {
                 self.require_newest(&revision)?;
                 next.hook_refusal = refusal;
+            }
+            Event::AcceptRefused(reason) => {
+                let refused = RefusedAccept { at: now, reason };
+                next.refused_accepts.insert(0, refused);
+                next.refused_accepts.truncate(MAX_REFUSED_ACCEPTS);
             }
             Event::Landing(repository, landing) => {
                 self.require_work_in_progress()?;

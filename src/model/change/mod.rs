@@ -62,6 +62,9 @@ pub struct Change {
     /// Whether its pull requests have ended, and the task's tracker does not show that yet.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     is_tracker_behind: bool,
+    /// The last few accepts that were refused on the board, where the person may not have waited for the answer.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    refused_accepts: Vec<RefusedAccept>,
     /// What a person has asked the next run to do with this change first.
     rework: Option<Rework>,
     /// The trees on which the checks passed. This field and the next four describe the newest revision only.
@@ -121,6 +124,12 @@ pub enum Sharing {
     Shared,
     /// Only the worker that made the part has its objects.
     TooLarge,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct RefusedAccept {
+    pub at: Timestamp,
+    pub reason: String,
 }
 
 /// A tree that the checks are known to pass on: the revision's own, or one merged with a branch.
@@ -242,6 +251,25 @@ impl Change {
             .iter()
             .rfind(|revision| revision.cause != by_the_run);
         before.or(self.revisions.first())
+    }
+
+    /// The trees of the part's repository before and after the run with this id. `None` if the run was not one of this
+    /// change, or if others' edits came in between.
+    pub fn trees_around_run(&self, run: &str, part: &Part) -> Option<(&ObjectId, &ObjectId)> {
+        let by_the_run = Cause::Run(run.to_owned());
+        let is_by_the_run = |revision: &Revision| revision.cause == by_the_run;
+        let part_in = |index: usize| {
+            let mut parts = self.revisions[index].parts.iter();
+            parts.find(|other| other.origin.top == part.origin.top)
+        };
+        let before = part_in(
+            self.revisions
+                .iter()
+                .position(is_by_the_run)?
+                .checked_sub(1)?,
+        )?;
+        let after = part_in(self.revisions.iter().rposition(is_by_the_run)?)?;
+        (before.start == after.start).then_some((&before.result, &after.result))
     }
 
     pub fn was_made_by(&self, cause: &Cause) -> bool {
@@ -395,6 +423,11 @@ impl Change {
 
     pub fn checks_by_hand(&self) -> Option<&[CheckResult]> {
         self.checks_by_hand.as_deref()
+    }
+
+    /// Newest first.
+    pub fn refused_accepts(&self) -> &[RefusedAccept] {
+        &self.refused_accepts
     }
 
     pub fn hook_refusal(&self) -> Option<&str> {

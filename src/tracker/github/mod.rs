@@ -99,6 +99,15 @@ impl Github {
         Ok(tasks)
     }
 
+    async fn open_and_last_closed(&self, repo: &str) -> Result<Vec<Issue>> {
+        let path = |query: &str| format!("/repos/{repo}/issues?{query}&per_page=100");
+        let open = path("state=open&sort=created&direction=asc");
+        let mut issues = self.api.list(&open).await?;
+        let closed = path("state=closed&sort=updated&direction=desc");
+        issues.extend(self.api.get::<Vec<Issue>>(&closed).await?);
+        Ok(issues)
+    }
+
     async fn post(&self, id: &IssueId, text: &str) -> Result<()> {
         let (path, body) = (format!("{}/comments", id.path()), json!({ "body": text }));
         self.api
@@ -268,20 +277,18 @@ impl Tracker for Github {
     /// The open issues, and the hundred closed ones that changed last: a repo may have years of
     /// them.
     async fn tasks(&self) -> Result<Vec<Task>> {
-        self.gather(async |repo| {
-            let path = |query: &str| format!("/repos/{repo}/issues?{query}&per_page=100");
-            let mut issues = self
-                .api
-                .list(&path("state=open&sort=created&direction=asc"))
-                .await?;
-            issues.extend(
-                self.api
-                    .get::<Vec<Issue>>(&path("state=closed&sort=updated&direction=desc"))
-                    .await?,
-            );
-            Ok(issues)
-        })
-        .await
+        self.gather(async |repo| self.open_and_last_closed(repo).await)
+            .await
+    }
+
+    async fn texts(&self) -> Result<Option<HashMap<TaskId, String>>> {
+        let mut texts = HashMap::new();
+        for repo in &self.repos {
+            for issue in self.open_and_last_closed(repo).await? {
+                texts.insert(issue.task(repo, &self.repos).id, issue.text());
+            }
+        }
+        Ok(Some(texts))
     }
 
     async fn task(&self, id: &TaskId) -> Result<Option<Task>> {

@@ -169,6 +169,22 @@ fn a_history_that_could_not_be_listed_is_named_on_the_next_visit_too_on_github()
 }
 
 #[test]
+fn a_tasks_text_is_searched_on_github_too() {
+    let mut world = World::new();
+    let _github = world.on_github("");
+    for arguments in ["First --body 'Mind the zebra.'", "Second"] {
+        world
+            .run(&format!("task add {arguments} --workplace api"))
+            .ok();
+    }
+    let board = world.board("");
+    wait_until("it is found", || {
+        board.page("/tasks?q=zebra").contains(">First<")
+    });
+    assert_lacks(&board.page("/tasks?q=zebra"), ">Second<");
+}
+
+#[test]
 fn the_weeks_cost_a_checks_output_and_a_jobs_older_runs_are_there() {
     let world = World::for_a_night(
         "repair_rounds: 0, checks: [{ name: test, argv: [sh, -c, 'echo expected 3; exit 1'] }]",

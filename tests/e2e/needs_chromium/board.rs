@@ -2,6 +2,8 @@
 
 use serde_json::json;
 
+use crate::support::forge::{COLLEAGUE, Forge};
+use crate::support::github::Github;
 use crate::support::*;
 
 impl World {
@@ -9,7 +11,11 @@ impl World {
     /// own on each wait.
     #[track_caller]
     fn browse(&self, script: &str, arguments: &[&str]) {
-        let board = self.start("board");
+        self.browse_board(&self.start("board"), script, arguments);
+    }
+
+    #[track_caller]
+    fn browse_board(&self, board: &Running, script: &str, arguments: &[&str]) {
         let pictures = std::env::var("TEST_SCREENSHOTS");
         let mut node = self.node(&format!("board/{script}.mjs"));
         node.args([board.first_line(), board.pid().to_string()])
@@ -134,6 +140,185 @@ fn chromium_follows_a_worker_and_says_when_it_cannot() {
     assert_has(&world.all_state(), "Leave the <b>docs</b> alone.");
 }
 
+#[test]
+#[ignore = "needs Chromium: run scripts/test.sh"]
+fn chromium_finds_no_dead_end_after_a_mistake() {
+    let check = "checks: [{ name: test, argv: [sh, -c, 'while test -e ~/slow; do sleep 0.05; done; test ! -e fails'] }]";
+    let world = World::for_a_night(&format!("{IN_WORKTREES}, {check}"));
+    world.write("root/api/logo.bmp", picture(120));
+    world.write("new.bmp", picture(160));
+    world.sh("git add .; git commit -qm Logo");
+    world.did("'Rejected by mistake'", "echo first >first");
+    world.did("Bottom", "echo bottom >bottom");
+    world.did("Top --on 2", "echo top >top");
+    world.did(
+        "Pictures --body 'Leave src/__init__.py alone.'",
+        "cp ~/new.bmp logo.bmp; for n in $(seq 10); do echo $n >new-$n; done",
+    );
+    world.reworked("4", "", "mv lines numbers");
+    world
+        .run("task add Unreleased --workplace api --max-budget-usd 1")
+        .ok();
+    world.browse("regrets", &[]);
+    assert_eq!(
+        world.sh("git log --format=%s -4; cat top"),
+        "fails\nPut the top on\nBottom\nRejected by mistake\ntop\nmore\n"
+    );
+}
+
+/// A grey square, as a BMP file. `side` is a multiple of four.
+fn picture(side: u32) -> Vec<u8> {
+    let size = side * side * 3;
+    let one_plane_of_24_bits = 24 << 16 | 1;
+    let header = [
+        54 + size,
+        0,
+        54,
+        40,
+        side,
+        side,
+        one_plane_of_24_bits,
+        0,
+        size,
+        0,
+        0,
+        0,
+        0,
+    ];
+    let header = header.map(u32::to_le_bytes).concat();
+    [b"BM".to_vec(), header, vec![side as u8; size as usize]].concat()
+}
+
+#[test]
+#[ignore = "needs Chromium: run scripts/test.sh"]
+fn chromium_finds_one_of_300_tasks_and_files_one_in_the_org_of_its_workplace() {
+    let world = World::new();
+    world.configure("orgs: [{ name: one }, { name: two }]");
+    world.folder("root/one/api");
+    world.folder("root/two/site");
+    let items = (1..=300).map(|number| format!("- Number {number}\n"));
+    world.write("list.md", items.collect::<String>());
+    world
+        .run("task add --from list.md --workplace api --ready")
+        .ok();
+    world.run("task edit 77 --body 'Mind the zebra.'").ok();
+    world.run("task edit 9 --priority 1").ok();
+    world.browse("lists", &[]);
+}
+
+#[test]
+#[ignore = "needs Chromium: run scripts/test.sh"]
+fn chromium_shows_a_pull_request_a_plan_and_tests_by_name() {
+    let github = Github::new();
+    let team = github.team();
+    let world = &team.world;
+    let id = team.propose("'Count to 41'", "echo 41 >>lines");
+    world.browse("pages", &["proposed", "/", "Waiting to be merged"]);
+    let answer = json!({ "summary": "Added the next.", "answers": [{ "comment": 1, "text": "Done, 42 is there." }] });
+    world.script(
+        &id,
+        &format!("echo 42 >>lines\n{}result; exit", tool("journal", answer)),
+    );
+    team.check("task/1-count-to-41", "success");
+    github.comment(1, COLLEAGUE, "What about 42?");
+    assert_eq!(team.night(), 1);
+    let (task, whole) = ("/task?id=1", "/task?id=1&whole=true");
+    world.browse(
+        "pages",
+        &[
+            "pull-request",
+            task,
+            "Done, 42 is there.",
+            "whole",
+            whole,
+            "+2",
+        ],
+    );
+
+    let world = World::for_a_night(&format!(
+        "{IN_WORKTREES}, repair_rounds: 0, checks: [{{ name: test, argv: [sh, test.sh], report: junit.xml }}]"
+    ));
+    world.write(
+        "root/api/test.sh",
+        r#"test -e broken && failure='<failure/>'
+        echo "<testsuite><testcase name='rounds_half_up'>$failure</testcase></testsuite>" >junit.xml; test ! -e broken"#,
+    );
+    world.sh("git add .; git commit -qm Test");
+    world.queue("Break", "touch broken");
+    world.run("once");
+    let step = |title: &str| {
+        tool(
+            "propose_task",
+            json!({ "title": title, "body": "Verified by its test." }),
+        )
+    };
+    world.claude(&(step("Write the rows") + &step("Add the button") + "journal; result"));
+    world
+        .run("task add 'Export as CSV' --plan --wait --workplace api")
+        .ok();
+    world.browse(
+        "pages",
+        &[
+            "tests",
+            task,
+            "Broken by the change",
+            "plan",
+            "/task?id=2",
+            "Add the button",
+        ],
+    );
+}
+
+mod needs_firefox {
+    use super::*;
+
+    #[test]
+    #[ignore = "needs Firefox: run scripts/test.sh"]
+    fn firefox_takes_a_night_to_commits() {
+        let mut world = World::for_a_night(IN_WORKTREES);
+        world.set("TEST_BROWSER", "firefox");
+        take_a_night_to_commits(&world);
+    }
+}
+
+mod needs_nginx {
+    use std::net::{TcpListener, TcpStream};
+
+    use super::*;
+
+    #[test]
+    #[ignore = "needs Chromium and nginx: run scripts/test.sh"]
+    fn chromium_stays_logged_in_behind_a_tls_proxy_through_restarts() {
+        let world = World::new();
+        let listeners = [(); 2].map(|()| TcpListener::bind("127.0.0.1:0").unwrap());
+        let [port, tls_port] = listeners.map(|listener| listener.local_addr().unwrap().port());
+        let paths = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"];
+        let paths = paths.map(|kind| format!("{kind}_temp_path temp;")).concat();
+        world.write(
+            "nginx/nginx.conf",
+            format!(
+                "daemon off; master_process off; user root; pid pid; events {{}}
+                http {{ access_log off; {paths} server {{
+                    listen 127.0.0.1:{tls_port} ssl; ssl_certificate board.pem; ssl_certificate_key board.key;
+                    client_max_body_size 4m;
+                    location / {{ proxy_pass http://127.0.0.1:{port}; }}
+                }} }}"
+            ),
+        );
+        world.sh("cd ~/nginx; openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost -keyout board.key -out board.pem");
+        let mut nginx = world.other_command(std::env::var("TEST_NGINX").unwrap());
+        nginx.args(["-e", "stderr", "-c", "nginx.conf", "-p"]);
+        let _nginx = Running::start(nginx.arg(world.path("nginx")));
+        wait_until("nginx listens", || {
+            TcpStream::connect(("127.0.0.1", tls_port)).is_ok()
+        });
+        let board = world.start(&format!(
+            "board --port {port} --origin https://localhost:{tls_port}"
+        ));
+        world.browse_board(&board, "logins", &[]);
+    }
+}
+
 const PRICE: &str = "/// What the customer pays, in cents.
 pub fn total(items: &[Item], discount: f64) -> u64 {
     let sum: u64 = items.iter().map(|item| item.cents).sum();
@@ -172,10 +357,13 @@ fn tool(name: &str, arguments: serde_json::Value) -> String {
 fn chromium_finds_every_page_accessible_at_both_widths_and_in_both_themes() {
     let world = with_readers("checks: [{ name: test, argv: [sh, test.sh] }]");
     world.write("price.rs", PRICE);
-    world.sh(
-        "cp ~/price.rs src; echo 'echo running 14 tests; ! grep -r \"todo!\" src' >test.sh
-        git add .; git commit -qm Prices",
+    world.write(
+        "test.sh",
+        "echo running 14 tests; grep -r 'todo!' src && exit 1
+        seq 14 | sed 's/.*/test price::basket_& ... ok/'
+        echo 'test result: ok. 14 passed; 0 failed; 0 ignored; 0 measured; 0 filtered out'",
     );
+    world.sh("cp ~/price.rs src; cp ~/test.sh .; git add .; git commit -qm Prices");
     world.shell_job(
         "backup",
         "every_minutes: 360",

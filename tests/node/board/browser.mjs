@@ -4,7 +4,7 @@ import { execFileSync } from "node:child_process";
 import process from "node:process";
 
 import axe from "axe-core";
-import { chromium } from "playwright-core";
+import { chromium, firefox } from "playwright-core";
 
 export const [link, boardsPid, ...given] = process.argv.slice(2);
 export const origin = link.slice(0, link.indexOf("/login"));
@@ -14,8 +14,11 @@ export const PHONE = { width: 390, height: 844 };
 /** Lines of shell, in the test's home. */
 export const sh = (/** @type {string} */ lines) => execFileSync("bash", ["-ec", lines], { encoding: "utf8", cwd: process.env.HOME }).trim();
 
-const browser = await chromium.launch({ executablePath: sh("command -v chromium"), args: ["--disable-gpu", "--disable-quic"] });
-export const page = await browser.newPage({ viewport: DESK, hasTouch: true });
+export const CHROMIUM = { executablePath: sh("command -v chromium"), args: ["--disable-gpu", "--disable-quic"] };
+// Playwright is held at 1.64, since 1.66 sends a command that Debian's Firefox lacks.
+const isFirefox = process.env.TEST_BROWSER === "firefox";
+export const browser = await (isFirefox ? firefox.launch({ channel: "moz-firefox", executablePath: sh("command -v firefox-esr") }) : chromium.launch(CHROMIUM));
+export const page = await browser.newPage({ viewport: DESK, hasTouch: !isFirefox });
 page.setDefaultTimeout(45_000);
 process.on("uncaughtException", async (error) => {
   const text = await page.locator("body").innerText().catch(() => "");
@@ -45,9 +48,14 @@ export async function open(/** @type {string} */ title) {
 /** The cell with the number of the diff's row that has `text`. */
 export const numberOf = (/** @type {string} */ text) => page.locator(".rows tr:not(.aside, .hunk)", { hasText: text }).first().locator("td").nth(1);
 
-/** Checks the page at both widths and in both themes. With `TEST_SCREENSHOTS`, it leaves pictures there. */
+/** Checks the page at both widths and in both themes, and in large text. With `TEST_SCREENSHOTS`, it leaves pictures there. */
 export async function look(/** @type {string} */ name) {
   await page.evaluate(axe.source);
+  await page.setViewportSize(PHONE);
+  await page.evaluate("document.documentElement.style.fontSize = '200%'");
+  const tooWide = "[...document.querySelectorAll('body *')].filter((one) => one.getBoundingClientRect().right > 391).at(-1)?.outerHTML.slice(0, 200)";
+  assert.equal(await page.evaluate("document.documentElement.scrollWidth"), PHONE.width, `${name} in large text: ${await page.evaluate(tooWide)}`);
+  await page.evaluate("document.documentElement.style.fontSize = ''");
   for (const size of [PHONE, DESK]) {
     for (const colorScheme of /** @type {const} */ (["dark", "light"])) {
       const variant = `${name}-${size.width}-${colorScheme}`;

@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { spawn } from "node:child_process";
 import process from "node:process";
 
-import { arriveAt, boardsPid, complaints, finish, link, look, open, origin, page, press, see, sh } from "./browser.mjs";
+import { PHONE, arriveAt, boardsPid, complaints, finish, link, look, open, origin, page, press, see, sh } from "./browser.mjs";
 
 await page.goto(link);
 await see("#output", "cargo test first");
@@ -19,6 +19,11 @@ await see("#output", "cargo test second");
 await see("#live-run a", "Second");
 await see("#review", "First");
 assert.equal(await page.evaluate("window.wasNotReloaded"), true);
+
+await look("live-overview");
+await page.setViewportSize(PHONE);
+const [live, toReview] = [await page.locator("#live").boundingBox(), await page.locator("#review").boundingBox()];
+assert.ok(live && toReview && live.y < toReview.y, "on a phone, the live run comes first");
 
 await open("Second");
 await look("live-task");

@@ -35,7 +35,7 @@ await arriveAt("Remove the last line");
 await press("Reject");
 await page.getByLabel("Why is it rejected?").fill("It is needed.");
 await press("Reject and close");
-await arriveAt("All is well");
+await arriveAt("Nothing will run");
 
 // The page follows the worker.
 sh("for try in $(seq 200); do test -e reworked -a -e answered || agent-worker once; done");
