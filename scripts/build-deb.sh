@@ -47,7 +47,7 @@ Version: $version
 Architecture: $architecture
 Maintainer: ${DEBFULLNAME:-The agent-worker authors}${DEBEMAIL:+ <$DEBEMAIL>}
 Installed-Size: $(du -sk root/usr | cut -f1)
-Depends: $libraries, ca-certificates, git, tzdata
+Depends: $libraries, ca-certificates, git (>= 1:2.38), tzdata
 Recommends: bubblewrap
 Section: devel
 Priority: optional
