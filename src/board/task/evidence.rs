@@ -100,8 +100,8 @@ pub async fn checks(visit: &Visit, run: &Run) -> Markup {
                         @if let Some(defined) = run.plan.terms.checks.get(index) { p { code { (name(&defined.argv.join(" "))) } } }
                         (log::show(visit, run, wish, CHECK_LINES).await)
                     }
-                    (tests_by_name(check))
                     ul.points.small.muted { @for trial in &check.trials { li { (with_code(trial)) } } }
+                    (tests_by_name(check))
                 }
             }
         }
