@@ -180,6 +180,21 @@ fn an_accept_that_fails_after_its_page_was_left_is_told_on_the_next() {
 }
 
 #[test]
+fn undoing_a_send_back_that_a_worker_has_taken_cancels_its_run_and_keeps_the_change() {
+    let world = World::for_a_night(IN_WORKTREES);
+    let id = world.did("Title", "echo 41 >>lines");
+    world.script(&id, "hold");
+    world.run("task release 1").ok();
+    let worker = world.start_and_hold("once");
+    let board = world.board("");
+    let undone = board.post("/take-back", &[("org", "acme"), ("task", &id)]);
+    assert_has(&board.notice_after(undone), "is asked to end");
+    worker.finish();
+    board.notice_after(board.submit(&board.page("/task?id=1"), "/accept", &[]));
+    assert_eq!(world.sh("tail -1 lines"), "41\n");
+}
+
+#[test]
 fn a_comment_on_an_earlier_rounds_line_says_so() {
     let world = World::for_a_night(IN_WORKTREES);
     world.did("Title", "echo '```' >>lines");

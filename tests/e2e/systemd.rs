@@ -106,7 +106,7 @@ fn no_unit_closes_the_devices_or_the_proc_that_a_session_may_need() {
     let shipped = files_in(&Path::new(PROJECT).join("packaging/systemd"));
     let mut units = Vec::from_iter(shipped.iter().map(|path| fs::read_to_string(path).unwrap()));
     units.push(World::new().run("service install --print").ok().stdout);
-    assert_eq!(units.len(), 5);
+    assert_eq!(units.len(), 6);
     for unit in units {
         for key in [
             "ProtectClock",
@@ -431,7 +431,7 @@ mod needs_systemd {
                 .replace("/usr/bin/agent-worker", BINARY);
             world.write(path.strip_prefix(&shipped).unwrap().to_str().unwrap(), unit);
         }
-        for (manager, count) in [("user", 3), ("system", 2)] {
+        for (manager, count) in [("user", 4), ("system", 2)] {
             let units = files_in(&world.path(manager));
             assert_eq!(units.len(), count);
             let mut verify = world.other_command("systemd-analyze");
