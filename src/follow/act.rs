@@ -9,11 +9,10 @@ use crate::change::decision_comment;
 use crate::config::Turn;
 use crate::kill_point;
 use crate::model::change::{Change, Event, Landing, Part};
-use crate::model::control;
+use crate::model::control::{self, Control, TaskAction};
 use crate::model::pull_request::{Need, PullRequest};
 use crate::model::run::Run;
 use crate::model::task::Stage;
-use crate::model::text::shell_word;
 use crate::tracker::{NotReleased, Tracker, comment_once};
 
 impl Follower<'_> {
@@ -102,8 +101,9 @@ impl Follower<'_> {
                 Need::Session(_) => {}
                 Need::Person(reason) => pull.call_for_a_person = Some(reason),
                 Need::Accept(reason) => {
-                    let command = format!("agent-worker task accept {}", shell_word(change.task()));
-                    pull.call_for_a_person = Some(format!("{reason}; `{command}` sees to that"));
+                    let accept =
+                        control::as_command(Control::OnTask(TaskAction::Accept, change.task()));
+                    pull.call_for_a_person = Some(format!("{reason}; {accept} sees to that"));
                 }
             }
             pulls.push(pull);

@@ -112,8 +112,9 @@ impl Ticket<'_> {
         // Reopen the change before the move, or whoever sees the task in Review finds its change closed.
         if let Some(change) = &mut change {
             let mut events = vec![Event::Released(None)];
-            events
-                .extend((!is_decided && change.has_an_open_pull_request()).then_some(Event::Sent));
+            if !is_decided && change.has_an_open_pull_request() {
+                events.push(Event::Sent);
+            }
             self.changes.apply(change, events).await?;
         }
         let said = self.move_to(earlier, correction).await?;

@@ -80,16 +80,15 @@ pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> 
     let ticket = Ticket::find(&visit.resources, &wanted.id, wanted.org.as_deref()).await?;
     let mut review = Review::read(&visit, ticket).await?;
     // Run these concurrently, since each waits for git or the tracker.
-    let (outlook, change, thread, stack, members) = tokio::join!(
+    let (outlook, change, thread, stack) = tokio::join!(
         review.read_outlook(),
         review.change_section(&wanted),
         review.thread(),
         review.stack(),
-        review.read_stack_members(),
     );
     review.outlook = outlook;
-    // The stack's own section shows a failure to read it.
-    review.stack_members = members.unwrap_or_default();
+    let (stack, members) = stack.unwrap_or_else(|error| (problem(&error), Vec::new()));
+    review.stack_members = members;
     let (diff, change) = change;
     let Ticket { org, task, .. } = &review.ticket;
     let shown = Shown {
@@ -135,7 +134,7 @@ pub async fn page(visit: Visit, Query(wanted): Query<Wanted>) -> Result<Markup> 
                     }
                     (evidence::plan(&org.name, review.steps.as_deref().unwrap_or_default()))
                     (evidence::proposals(&visit, &review.rounds))
-                    (stack.unwrap_or_else(|error| problem(&error)))
+                    (stack)
                 }
             }
             (change)

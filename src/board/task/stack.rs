@@ -49,13 +49,19 @@ pub struct Member {
 }
 
 impl Review<'_> {
+    /// The section on the task's stack, and the tasks that can be accepted with it.
+    pub(super) async fn stack(&self) -> Result<(Markup, Vec<Member>)> {
+        let open = self.visit.open_tasks(self.ticket.org).await?;
+        let section = self.stack_section(&open).await?;
+        Ok((section, self.read_stack_members(&open).await?))
+    }
+
     /// The other tasks of the stack whose work waits in Review, from the bottom up.
-    pub(super) async fn read_stack_members(&self) -> Result<Vec<Member>> {
+    async fn read_stack_members(&self, open: &[Task]) -> Result<Vec<Member>> {
         let (resources, own) = (&self.visit.resources, &self.ticket);
-        let open = self.visit.open_tasks(own.org).await?;
         let mut history = StackHistory::default();
         let mut members = Vec::new();
-        for id in stack_of(&own.task, &open) {
+        for id in stack_of(&own.task, open) {
             let is_other = |task: &&Task| task.id == *id && *id != own.task.id;
             let Some(task) = open.iter().find(is_other) else {
                 continue;
@@ -87,10 +93,9 @@ impl Review<'_> {
         Ok(members)
     }
 
-    pub(super) async fn stack(&self) -> Result<Markup> {
-        let (org, task) = (self.ticket.org, &self.ticket.task);
-        let open = self.visit.open_tasks(org).await?;
-        let stack = stack_of(task, &open);
+    async fn stack_section(&self, open: &[Task]) -> Result<Markup> {
+        let task = &self.ticket.task;
+        let stack = stack_of(task, open);
         let followers = open.iter().filter(|other| other.after.contains(&task.id));
         let groups = [
             (
@@ -104,7 +109,7 @@ impl Review<'_> {
         for (heading, ids) in groups.iter().filter(|(_, ids)| !ids.is_empty()) {
             let mut items = Vec::new();
             for &id in ids.iter().take(2 * MAX_TASKS) {
-                items.push(self.relative(id, &open).await?);
+                items.push(self.relative(id, open).await?);
             }
             lists
                 .push(html! { h2 { (heading) } ol.stack { @for item in items { li { (item) } } } });
