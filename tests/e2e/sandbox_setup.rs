@@ -235,9 +235,11 @@ mod needs_bubblewrap {
         world.set("SHELL", "/bin/bash");
         world.write(".ssh/key", "decoy");
         let mut terminal = world.in_terminal("sandbox shell api");
-        terminal.press("echo $((6 * 7)); sleep 600\n");
+        // A shell drops a Ctrl-C that comes between two commands, and what is typed before its prompt.
+        terminal.press("PS1='status $? '; sh -c 'echo $((6 * 7)); exec sleep 600'\n");
         terminal.expect("42");
         terminal.press("\x03");
+        terminal.expect("status 130");
         terminal
             .press("cat \"$REAL/.ssh/key\"; echo new >new; curl -s http://other.test; exit 0\n");
         terminal.expect("No such file");
