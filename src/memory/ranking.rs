@@ -21,7 +21,11 @@ const TITLE_WEIGHT: f64 = 3.0;
 
 /// A doc's coverage is the share of the title's terms, or of all the question's terms, that it contains,
 /// weighted by rarity. If any doc exceeds this coverage, the mirror knows the question's topic.
-const KNOWN_SHARE: f64 = 0.25;
+const KNOWN_SHARE: f64 = 0.4;
+/// This share of all terms is enough for a doc that has [`SEVERAL_TERMS`]. With fewer it is not, since
+/// one or two words of a short question are often found by chance.
+const KNOWN_SHARE_OF_SEVERAL: f64 = 0.25;
+const SEVERAL_TERMS: u32 = 3;
 /// The minimum coverage of a doc when the topic is known.
 const FLOOR_IF_KNOWN: f64 = 0.05;
 /// The minimum coverage when the topic is unknown. At most [`NEIGHBOURS`] docs are sent then.
@@ -83,6 +87,7 @@ pub fn terms(index: &Index, text: &str) -> Result<Vec<Term>> {
 #[derive(Default)]
 struct Match {
     score: f64,
+    terms: u32,
     /// The summed weights of the title terms that the doc contains. `of_all` is the same sum over all terms.
     of_title: f64,
     of_all: f64,
@@ -112,6 +117,7 @@ fn relevant(index: &Index, terms: &[Term]) -> Result<(Vec<(i64, f64)>, usize)> {
     for term in terms_within_budget(terms) {
         let add_to = |found: &mut Match, score: f64| {
             found.score += score * term.emphasis();
+            found.terms += 1;
             found.of_title += if term.is_in_title { term.weight() } else { 0.0 };
             found.of_all += term.weight();
         };
@@ -123,7 +129,12 @@ fn relevant(index: &Index, terms: &[Term]) -> Result<(Vec<(i64, f64)>, usize)> {
     let covers = |found: &Match, share: f64| {
         found.of_title > share * whole.of_title || found.of_all > share * whole.of_all
     };
-    let is_known = matches.values().any(|found| covers(found, KNOWN_SHARE));
+    let is_on_topic = |found: &Match| {
+        let has_several = found.terms >= SEVERAL_TERMS;
+        covers(found, KNOWN_SHARE)
+            || (has_several && found.of_all > KNOWN_SHARE_OF_SEVERAL * whole.of_all)
+    };
+    let is_known = matches.values().any(is_on_topic);
     let (floor, max_items) = if is_known {
         (FLOOR_IF_KNOWN, MAX_ITEMS)
     } else {

@@ -149,6 +149,17 @@ fn a_long_text_does_not_drown_the_title_and_an_unrelated_task_gets_nothing() {
 }
 
 #[test]
+fn two_words_in_common_do_not_make_a_topic_known() {
+    let world = World::new();
+    let mut entries = vec![("Support a named group in patterns", "Done."); 5];
+    entries.extend([("Other", "Some other matter."); 40]);
+    add_entries(&world, &entries);
+    let sent = |question| recall(&world, question).matches("named group").count();
+    assert_eq!(sent("Invite the support group to dinner"), 3);
+    assert_eq!(sent("Support an unnamed group"), 5);
+}
+
+#[test]
 fn a_section_is_found_by_its_file_and_by_the_headings_above_it() {
     let world = World::new();
     world.write(
