@@ -147,6 +147,19 @@ fn in_place_with_no_setup_it_says_that_the_checks_were_not_run_again() {
 }
 
 #[test]
+fn it_says_that_the_checks_of_a_further_repository_were_not_run() {
+    let world = World::for_a_night(&format!(
+        "{IN_WORKTREES}, task: {{ add_dirs: [~/root/lib] }}, {CHECK}"
+    ));
+    world.sh("git clone -q . ../lib");
+    world.did("both", "echo own >new; echo given >~/root/lib/new");
+    assert_has(
+        &world.run("task accept 1").ok().stderr,
+        "The checks of lib were not run",
+    );
+}
+
+#[test]
 fn the_persons_hooks_run_and_one_that_refuses_or_rewrites_changes_nothing() {
     let world = World::for_a_night(&format!("{IN_WORKTREES}, setup: [mkdir, -p, target]"));
     world.did("t", "echo new >new");

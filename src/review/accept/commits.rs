@@ -230,6 +230,14 @@ impl<'a> Maker<'a> {
         if !candidate.has_checks_due(entry) {
             return false;
         }
+        let id = &candidate.ticket.task.id;
+        if !part.origin.is_own {
+            (self.tell)(&format!(
+                "The checks of {} were not run, as it is not the workplace of task {id}.",
+                part.name()
+            ));
+            return false;
+        }
         let reason = if self.request.skips_checks {
             "--no-checks says"
         } else if part.is_in_place && terms.setup.is_none() {
@@ -237,7 +245,6 @@ impl<'a> Maker<'a> {
         } else {
             return true;
         };
-        let id = &candidate.ticket.task.id;
         (self.tell)(&format!(
             "The checks of task {id} were not run again, as {reason}."
         ));

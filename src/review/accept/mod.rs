@@ -311,12 +311,12 @@ impl<'a> Candidate<'a> {
         &self.change.parts()[entry.part]
     }
 
-    /// Whether the task's workplace has checks that are not known to pass on the entry's tree.
+    /// Whether the entry's repository has checks that are not known to pass on the entry's tree.
     fn has_checks_due(&self, entry: &PlanEntry) -> bool {
         let part = self.part(entry);
         let checks = &self.ticket.changes.terms_of(part).checks;
         let has_passed = self.change.has_passed(&entry.after, checks);
-        part.origin.is_own && !checks.is_empty() && !has_passed
+        !checks.is_empty() && !has_passed
     }
 
     /// Whether the change landed although the accept failed. Also drops recorded landings that did not happen.
