@@ -204,7 +204,7 @@ impl Draft {
             workplace,
             ready: self.ready.is_some(),
             priority: parsed("Priority", &self.priority, count)?,
-            links: links::resolve(tracker, &self.links()).await?,
+            links: links::resolve(&resources.store, tracker, &self.links()).await?,
             ..NewTask::default()
         };
         let adding = Adding { resources, org };
@@ -266,7 +266,8 @@ impl Draft {
             links: None,
         };
         if self.links() != old.links() {
-            edit.links = Some(links::resolve(ticket.tracker, &self.links()).await?);
+            edit.links =
+                Some(links::resolve(ticket.changes.store(), ticket.tracker, &self.links()).await?);
         }
         // The form has no field for the base.
         let base = ticket

@@ -7,10 +7,11 @@ use anyhow::Result;
 use crate::model::error::bad_input;
 use crate::model::ids::TaskId;
 use crate::model::task::Links;
+use crate::store::Store;
 use crate::tracker::Tracker;
 
 /// Resolves ids as the user typed them to full ids, and drops duplicates.
-pub async fn resolve(tracker: &dyn Tracker, typed: &Links) -> Result<Links> {
+pub async fn resolve(store: &Store, tracker: &dyn Tracker, typed: &Links) -> Result<Links> {
     let mut links = Links::default();
     for id in &typed.after {
         let id = whole_id(tracker, id).await?;
@@ -21,7 +22,26 @@ pub async fn resolve(tracker: &dyn Tracker, typed: &Links) -> Result<Links> {
     if let Some(id) = &typed.on {
         links.on = Some(whole_id(tracker, id).await?);
     }
+    if let Some(reason) = reason_not_to_follow(store, tracker, &links).await? {
+        return Err(bad_input!("{reason}"));
+    }
     Ok(links)
+}
+
+/// A plan is Done before its steps have run, so a task that followed it would start without their work.
+pub async fn reason_not_to_follow(
+    store: &Store,
+    tracker: &dyn Tracker,
+    links: &Links,
+) -> Result<Option<String>> {
+    for id in links.ids() {
+        if store.is_a_plan(&tracker.claim_key(id)).await? {
+            return Ok(Some(format!(
+                "task {id} is a plan, which changes nothing; follow its last step instead"
+            )));
+        }
+    }
+    Ok(None)
 }
 
 async fn whole_id(tracker: &dyn Tracker, id: &TaskId) -> Result<TaskId> {

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
 
+use super::links::reason_not_to_follow;
 use super::ready::Standing;
 use crate::model::change::{Change, Sharing};
 use crate::model::ids::{ClaimKey, TaskId};
@@ -76,6 +77,9 @@ impl<'a> Predecessors<'a> {
             }) {
                 return Ok(None);
             }
+        }
+        if let Some(reason) = reason_not_to_follow(self.store, self.tracker, &task.links()).await? {
+            return Ok(Some(Standing::skipped(reason)));
         }
         let below = self.changes_below(task).await?;
         if let Some(rejected) = self.rejected_dependency(task, &below).await? {

@@ -71,6 +71,25 @@ fn a_plan_goes_first_at_any_hour_but_not_through_a_hold() {
     assert_has(&only(world.calls()).prompt, "Plan task 71");
 }
 
+#[test]
+fn no_task_follows_a_plan_and_so_starts_without_its_steps() {
+    let mut world = World::new().with_git();
+    let _github = world.on_github("");
+    world.claude(PLANNER);
+    world
+        .run("task add Feature --plan --wait --workplace api")
+        .ok();
+    let refused = world.run("task add Announce --after 1 --workplace api");
+    assert_has(&refused.exits(2).stderr, "follow its last step");
+
+    world.run("task accept 1").ok();
+    world.run("task hold 2 3").ok();
+    world
+        .run("task add Announce --body 'Blocked by #1' --ready --workplace api")
+        .ok();
+    assert_has(&world.run("why 4").ok().stdout, "follow its last step");
+}
+
 mod both_stores {
     use super::*;
 
@@ -271,11 +290,13 @@ mod slow {
             let github = world.on_github("");
             github.fail("\"title\":\"Show it\"", fault);
             plan_and_accept(&world);
+            assert!(github.server().planned.is_empty());
 
             let mut world = World::new();
             let notion = world.on_notion("");
             notion.fail("In the report.", fault);
             plan_and_accept(&world);
+            assert!(notion.server().planned.is_empty());
         }
     }
 

@@ -116,7 +116,7 @@ pub async fn run(globals: &Globals, mut args: Args) -> Result<()> {
         // No worker may find it Ready before it has its pull request.
         ready: args.ready && args.pull_request.is_none(),
         priority: args.fields.priority,
-        links: links::resolve(tracker, &args.fields.links()).await?,
+        links: links::resolve(&resources.store, tracker, &args.fields.links()).await?,
         ..NewTask::default()
     };
     extras.settings.base =

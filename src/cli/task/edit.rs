@@ -64,7 +64,8 @@ pub async fn run(globals: &Globals, args: Args) -> Result<()> {
             Flag::TimeoutMinutes => settings.timeout_minutes = None,
         }
     }
-    let given = links::resolve(ticket.tracker, &args.fields.links()).await?;
+    let given =
+        links::resolve(ticket.changes.store(), ticket.tracker, &args.fields.links()).await?;
     if !given.after.is_empty() {
         followed.after = given.after;
     }
