@@ -33,6 +33,14 @@ impl Terms {
     /// The programs that the checks, `setup` and covenants start, and that must be installed on the
     /// machine. A relative path is left out, since it names a file in the workplace.
     pub fn installed_programs(&self) -> impl Iterator<Item = &str> {
+        let programs = self
+            .commands()
+            .filter_map(|argv| Some(argv.first()?.as_str()));
+        programs.filter(|program| program.starts_with('/') || !program.contains('/'))
+    }
+
+    /// The `argv` of each check, of `setup` and of each covenant.
+    pub fn commands(&self) -> impl Iterator<Item = &Vec<String>> {
         let covenants = self
             .guard
             .rules
@@ -42,9 +50,7 @@ impl Terms {
                 _ => None,
             });
         let checks = self.checks.iter().map(|check| &check.argv);
-        let commands = checks.chain(&self.setup).chain(covenants);
-        let programs = commands.filter_map(|argv| Some(argv.first()?.as_str()));
-        programs.filter(|program| program.starts_with('/') || !program.contains('/'))
+        checks.chain(&self.setup).chain(covenants)
     }
 
     /// Whether there is a `setup` or a check for a rehearsal to run.

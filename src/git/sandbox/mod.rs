@@ -22,7 +22,7 @@ use crate::process::environment::Environment;
 use crate::process::parent::WaitContext;
 use crate::process::sandbox::mount_plan::{MountPlan, WorkerPaths, is_system_path};
 use crate::process::sandbox::mounts::Content;
-use crate::process::sandbox::tools::BuildTools;
+use crate::process::sandbox::tools::{BuildTools, registries_of_commands};
 use crate::process::sandbox::written::{Holding, Written};
 use crate::process::sandbox::{ChildSetup, HOME, SandboxSpec};
 
@@ -306,12 +306,15 @@ impl SandboxRequest<'_> {
             watched_ports,
             ..
         } = self.sandbox;
+        let registries = mount_plan.registries(self.folder);
+        let mut network = Network::new(hosts.clone(), registries, watched_ports);
+        let commands = self
+            .org
+            .all_rules()
+            .flat_map(|rules| rules.terms.commands());
+        network.add_registries(registries_of_commands(commands));
         Ok(SandboxSpec {
-            network: Some(Network::new(
-                hosts.clone(),
-                mount_plan.registries(self.folder),
-                watched_ports,
-            )),
+            network: Some(network),
             mounts: mount_plan.into_mounts(),
         })
     }

@@ -140,5 +140,13 @@ mod needs_pip {
             &world.run("doctor --rehearse api").exits(1).stdout,
             "refused packages.test",
         );
+
+        let world = with_a_package_server("hosts: [pypi.org]", PUBLISH);
+        let flag = "--extra-index-url, 'https://packages.test/private', answer]";
+        world.configure_sandboxed(&World::org(&SETUP.replace("answer]", flag)));
+        assert_has(
+            &world.run("doctor --rehearse api").exits(1).stdout,
+            "refused packages.test",
+        );
     }
 }

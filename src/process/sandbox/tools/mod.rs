@@ -14,6 +14,7 @@ pub mod secrets;
 use std::path::{Path, PathBuf};
 
 pub use self::files::Carried;
+pub use self::registries::registries_of_commands;
 use super::HOME;
 use crate::config::Config;
 use crate::process::environment::Environment;

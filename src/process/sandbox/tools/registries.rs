@@ -44,12 +44,19 @@ impl BuildTools<'_> {
         }
         for path in requirements_in(project) {
             let text = untrusted::text(&path, files::MAX_BYTES).unwrap_or_default();
-            for line in text.lines().filter(|line| line.contains("index-url")) {
-                search.add(line, true);
-            }
+            search.add_index_flags(&text);
         }
         search.found
     }
+}
+
+/// The registries that the flags of these commands name.
+pub fn registries_of_commands<'a>(commands: impl Iterator<Item = &'a Vec<String>>) -> Registries {
+    let mut search = RegistrySearch::default();
+    for argv in commands {
+        search.add_index_flags(&argv.join(" "));
+    }
+    search.found
 }
 
 fn requirements_in(project: &Path) -> impl Iterator<Item = PathBuf> {
@@ -63,6 +70,12 @@ fn requirements_in(project: &Path) -> impl Iterator<Item = PathBuf> {
 }
 
 impl RegistrySearch {
+    fn add_index_flags(&mut self, text: &str) {
+        for line in text.lines().filter(|line| line.contains("index-url")) {
+            self.add(line, true);
+        }
+    }
+
     /// Adds the registries named in `settings`. `is_whole` means that the child gets this text with its secrets.
     fn add(&mut self, settings: &str, is_whole: bool) {
         let mut is_a_further_index = false;
