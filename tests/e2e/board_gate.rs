@@ -97,6 +97,12 @@ fn a_login_outlasts_the_board_until_it_expires_or_is_ended_and_is_stored_as_a_ha
         assert_lacks(&stored, secret);
     }
 
+    let login = world.sh("cat ~/.local/state/agent-worker/board/logins/*");
+    let login: serde_json::Value = serde_json::from_str(&login).unwrap();
+    let end: jiff::Timestamp = text(&login["expires_at"]).parse().unwrap();
+    let time_left = end.duration_since(jiff::Timestamp::now());
+    assert_eq!(time_left.as_hours(), 30 * 24 - 1);
+
     world.sh("sed -i 's/\"expires_at\":\"..../\"expires_at\":\"2001/' ~/.local/state/agent-worker/board/logins/*");
     assert_eq!(status(&cookie), 401);
     let cookie = open(&world.run("board --link").ok().stdout).cookie();

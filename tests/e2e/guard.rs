@@ -171,17 +171,17 @@ fn a_persons_verbs_refuse_to_work_from_inside_a_session() {
     world.claude(
         r#"for line in "task accept 1" "task reject 1" "task done 1" "task release 1" "task add t --workplace api --ready" resume "signal add decree x" \
             "task add t --workplace api --"{model=opus,max-turns=9,max-budget-usd=9,timeout-minutes=9,attach=/etc/passwd} \
-            "task edit 1 --title x" "task hold 1" "task add t --workplace api"; do
+            "task edit 1 --title x" "task hold 1" "task amend 1" "task add t --workplace api"; do
             env -i HOME="$HOME" STORE_URL="${STORE_URL:-}" "$(command -v agent-worker)" $line >/dev/null 2>>~/said; echo $? >>~/codes
         done; journal; result"#,
     );
     world.ready("t");
     world.run("once").ok();
-    assert_eq!(world.lines("codes").concat(), "2".repeat(14) + "0");
+    assert_eq!(world.lines("codes").concat(), "2".repeat(15) + "0");
     // A mistyped line would exit with 2 as well.
     assert_eq!(
         world.read("said").matches("belongs to a person").count(),
-        14
+        15
     );
 }
 

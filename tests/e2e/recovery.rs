@@ -127,6 +127,7 @@ fn after_a_power_cut_a_session_is_resumed_until_it_counts_as_lost() {
     world.run("once").exits(1);
     let run = world.only_run();
     assert_eq!(world.calls()[1].value_of("--resume"), run["id"].as_str());
+    assert_has(&world.calls()[1].prompt, "may or may not have taken effect");
     assert_eq!(
         (text(&run["outcome"]), &run["cost"], &world.stage(&id)[..]),
         ("lost", &json!(null), "review")

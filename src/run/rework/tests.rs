@@ -82,7 +82,7 @@ fn the_longest_comment_that_a_person_may_send_arrives_whole() {
 #[test]
 fn old_comments_never_crowd_out_the_newest() {
     let comments = [
-        comment(&"x".repeat(MAX_COMMENTS_BYTES), START),
+        comment(&"x".repeat(120 << 10), START),
         comment("The newest.", START + 1),
     ];
     assert_eq!(

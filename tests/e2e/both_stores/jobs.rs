@@ -279,7 +279,7 @@ fn a_bad_job_file_gets_its_line_and_cause() {
         ),
         (
             "kind: claude\nevery_minute: 1",
-            "the nearest known key is `every_minutes`",
+            ":3: unknown key `every_minute`; the nearest known key is `every_minutes`",
         ),
     ] {
         world.job("j", keys);

@@ -10,6 +10,17 @@ fn state(world: &World, id: &str) -> String {
 }
 
 #[test]
+fn a_branch_that_the_remote_has_is_not_replaced() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.did("t", "echo one >>lines");
+    world.sh("git clone -q ~/remote.git ~/other; cd ~/other
+              git commit -q --allow-empty -m theirs; git push -q origin HEAD:night");
+    world.run("task accept 1 --pr --branch night").exits(1);
+    let newest = world.sh("git -C ~/remote.git log -1 --format=%s night");
+    assert_eq!(newest, "theirs\n");
+}
+
+#[test]
 fn it_pushes_and_shows_what_the_remote_said_and_a_refused_push_changes_nothing() {
     let world = World::for_a_night(IN_WORKTREES);
     world.did("t", "echo one >>lines");
