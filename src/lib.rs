@@ -2,7 +2,7 @@
 //!
 //! Each module below may use only those listed after it, and a test holds them to that.
 //!
-//! The library serves the program, its tests and its benchmarks. Any release may change its items.
+//! The library serves the program and its tests. Any release may change its items.
 
 mod cli;
 
@@ -63,4 +63,3 @@ mod kill_point;
 pub mod model;
 
 pub use cli::main;
-pub use daemon::claim_all;

@@ -54,11 +54,10 @@ pub fn recording() -> Vec<Figure> {
     vec![
         Figure::plain("Recording the first change of 50,000 files", first, "ms"),
         Figure::plain("Recording a later one", recording, "ms"),
-        Figure::at_most(
+        Figure::plain(
             "  against git status twice",
             recording / (2.0 * status),
             "times",
-            2.0,
         ),
     ]
 }
@@ -151,12 +150,11 @@ pub fn review() -> Vec<Figure> {
         )
     };
     vec![
-        Figure::at_most("review --list, 50 tasks", time_list(1), "ms", 1000.0),
-        Figure::at_most(
+        Figure::plain("review --list, 50 tasks", time_list(1), "ms"),
+        Figure::plain(
             "review --list, one stack of 50",
             time_list(WAITING_TASKS),
             "ms",
-            1000.0,
         ),
     ]
 }

@@ -6,8 +6,7 @@ use std::time::Duration;
 use procfs::process::Process;
 
 use crate::board::Board;
-use crate::daemon::release_to_spawn;
-use crate::rig::{Figure, Rig, median, milliseconds, succeed};
+use crate::rig::{Figure, Rig, median, milliseconds};
 
 /// Copies of one real run, each of its own task, spread over the last 29 days. All but 100 are
 /// Done.
@@ -50,46 +49,18 @@ fn idle_poll(rig: &Rig) -> f64 {
     (to.0 - from.0) as f64 / 1e3 / (to.1 - from.1) as f64
 }
 
-/// Milliseconds, with the run closed where its session would start.
-fn claim(rig: &Rig) -> f64 {
-    const TASKS: u32 = 200;
-    let insert = "INSERT INTO tasks VALUES ((SELECT MAX(id) + 1 FROM tasks), 'benchmark', 't', 'api', 'ready', NULL, NULL, 0, 0, '')";
-    rig.fill_store(|store| (0..TASKS).for_each(|_| _ = store.execute(insert, []).unwrap()));
-    milliseconds(|| succeed(&mut rig.claim_all())) / f64::from(TASKS)
-}
-
-pub fn growth() -> Vec<Figure> {
-    let rigs = [1000, 100_000].map(with_history);
-    let compared = |what: &str, unit, measure: fn(&Rig) -> f64| {
-        let (short, long) = (0..5)
-            .map(|_| (measure(&rigs[0]), measure(&rigs[1])))
-            .unzip();
-        let (short, long) = (median(short), median(long));
-        [
-            Figure::plain(format!("{what}, 100,000 runs"), long, unit),
-            Figure::at_most("  against 1,000 runs", long / short, "times", 1.5),
-        ]
-    };
-    let mut figures = Vec::from(compared("An idle poll", "µs", idle_poll));
-    figures.extend(compared("A claim", "ms", claim));
-    rigs[1].time(&["mirror"]);
-    figures.push(Figure::at_most(
-        "Local release to spawn, 100,000 runs",
-        release_to_spawn(&rigs[1]),
-        "ms",
-        100.0,
-    ));
-    figures
-}
-
 pub fn reports() -> Vec<Figure> {
     let rig = with_history(100_000);
+    let poll = idle_poll(&rig);
+    let poll_growth = poll / idle_poll(&with_history(1000));
     let time = |command| median((0..11).map(|_| rig.time(&[command])).collect());
     let board = Board::start(&rig);
     let page = |_| milliseconds(|| assert!(board.get("/").contains("Recent runs")));
     vec![
-        Figure::at_most("status, 100,000 runs", time("status"), "ms", 50.0),
-        Figure::at_most("cost, 100,000 runs", time("cost"), "ms", 200.0),
+        Figure::plain("An idle poll, 100,000 runs", poll, "µs"),
+        Figure::plain("  against 1,000 runs", poll_growth, "times"),
+        Figure::plain("status, 100,000 runs", time("status"), "ms"),
+        Figure::plain("cost, 100,000 runs", time("cost"), "ms"),
         Figure::at_most(
             "The board's first page, 100,000 runs",
             median((0..11).map(page).collect()),

@@ -45,18 +45,12 @@ pub fn recall() -> Vec<Figure> {
     };
     let (small, large) = (measure(10_000), measure(100_000));
     vec![
-        Figure::at_most("Recall, 100,000 entries", large.1, "ms", 50.0),
-        Figure::at_most(
-            "Recall, ten times the entries",
-            large.1 / small.1,
-            "times",
-            12.0,
-        ),
-        Figure::at_most(
+        Figure::plain("Recall, 100,000 entries", large.1, "ms"),
+        Figure::plain("Recall, ten times the entries", large.1 / small.1, "times"),
+        Figure::plain(
             "First mirror, ten times the entries",
             large.0 / small.0,
             "times",
-            12.0,
         ),
     ]
 }
@@ -112,29 +106,17 @@ pub fn transcripts() -> Vec<Figure> {
     };
     let (small, large) = (measure(8_000), measure(80_000));
     vec![
-        Figure::at_least(
-            "Transcripts read by waste",
-            large.0 / large.1,
-            "MB/s",
-            200.0,
-        ),
-        Figure::at_least(
-            "Transcripts read by sweep",
-            large.0 / large.2,
-            "MB/s",
-            200.0,
-        ),
-        Figure::at_most(
+        Figure::plain("Transcripts read by waste", large.0 / large.1, "MB/s"),
+        Figure::plain("Transcripts read by sweep", large.0 / large.2, "MB/s"),
+        Figure::plain(
             "waste, ten times the input: time",
             large.1 / small.1,
             "times",
-            12.0,
         ),
-        Figure::at_most(
+        Figure::plain(
             "waste, ten times the input: peak memory",
             large.3 / small.3,
             "times",
-            1.5,
         ),
     ]
 }

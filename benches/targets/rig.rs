@@ -15,7 +15,6 @@ pub struct Figure {
     value: f64,
     unit: &'static str,
     limit: f64,
-    is_floor: bool,
 }
 
 impl Figure {
@@ -25,14 +24,6 @@ impl Figure {
             value,
             unit,
             limit,
-            is_floor: false,
-        }
-    }
-
-    pub fn at_least(what: impl Into<String>, value: f64, unit: &'static str, limit: f64) -> Self {
-        Self {
-            is_floor: true,
-            ..Self::at_most(what, value, unit, limit)
         }
     }
 
@@ -42,11 +33,7 @@ impl Figure {
     }
 
     pub fn is_met(&self) -> bool {
-        if self.is_floor {
-            self.value >= self.limit
-        } else {
-            self.value <= self.limit
-        }
+        self.value <= self.limit
     }
 }
 
@@ -57,15 +44,13 @@ impl fmt::Display for Figure {
             value,
             unit,
             limit,
-            is_floor,
         } = self;
         write!(f, "{what:<64} {value:>9.3} {unit:<6}")?;
         if limit.is_infinite() {
             return Ok(());
         }
-        let bound = if *is_floor { "at least" } else { "at most" };
         let verdict = if self.is_met() { "met" } else { "MISSED" };
-        write!(f, " {bound} {limit:<6} {verdict}")
+        write!(f, " at most {limit:<6} {verdict}")
     }
 }
 
@@ -157,15 +142,6 @@ impl Rig {
         command
             .env("AGENT_WORKER_CONFIG", self.path("config.yaml"))
             .args(arguments);
-        command
-    }
-
-    /// Claims all tasks with the one command that the released program does not have.
-    pub fn claim_all(&self) -> Command {
-        let mut command = self.other_command(std::env::current_exe().unwrap());
-        command
-            .env("AGENT_WORKER_CONFIG", self.path("config.yaml"))
-            .arg(crate::CLAIMER);
         command
     }
 

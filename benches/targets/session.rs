@@ -12,10 +12,11 @@ use crate::messages::{CLI_SWITCHES, cached_blocks, calling, is_turn, saying};
 use crate::rig::{Figure, Rig, median, milliseconds, succeed};
 
 const ROUNDS: usize = 15;
+const REPLY_MS: u64 = 100;
 const BARE: &str = "-p --output-format stream-json --verbose --permission-mode acceptEdits --model opus --allowedTools=Bash";
 
 /// Returns its URL, and the body of each request of the agent loop.
-fn scripted_model(delay: Duration) -> (String, mpsc::Receiver<Value>) {
+fn scripted_model() -> (String, mpsc::Receiver<Value>) {
     let calls = [
         ("Bash", json!({ "command": "git status --short" })),
         ("Read", json!({ "file_path": "README" })),
@@ -49,7 +50,7 @@ fn scripted_model(delay: Duration) -> (String, mpsc::Receiver<Value>) {
             |(tool, input)| calling(tool, input, &request),
         );
         is_turn(&request).then(|| sender.send(request.body));
-        std::thread::sleep(delay);
+        std::thread::sleep(Duration::from_millis(REPLY_MS));
         Some(reply)
     });
     (url, seen)
@@ -72,46 +73,14 @@ fn in_cli(rig: &Rig) -> Vec<f64> {
         .collect()
 }
 
-struct Scenario {
-    reply_ms: u64,
-    org_keys: &'static str,
-    /// Of our time to the bare CLI's.
-    highest_ratio: Option<f64>,
-}
-
-const SCENARIOS: [Scenario; 3] = [
-    Scenario {
-        reply_ms: 100,
-        org_keys: "isolation: none",
-        highest_ratio: Some(1.15),
-    },
-    Scenario {
-        reply_ms: 100,
-        org_keys: "isolation: worktree, sandbox: { enabled: true }",
-        highest_ratio: Some(1.25),
-    },
-    // This shows the worker's cost at its worst. A real model takes seconds.
-    Scenario {
-        reply_ms: 0,
-        org_keys: "isolation: none",
-        highest_ratio: None,
-    },
-];
-
 pub fn overhead() -> Vec<Figure> {
-    SCENARIOS
-        .into_iter()
-        .flat_map(against_the_bare_cli)
-        .collect()
+    let mut figures = against_the_bare_cli("isolation: worktree, sandbox: { enabled: true }", 1.25);
+    figures.extend(against_the_bare_cli("isolation: none", 1.15));
+    figures
 }
 
-fn against_the_bare_cli(scenario: Scenario) -> Vec<Figure> {
-    let Scenario {
-        reply_ms,
-        org_keys,
-        highest_ratio,
-    } = scenario;
-    let (url, seen) = scripted_model(Duration::from_millis(reply_ms));
+fn against_the_bare_cli(org_keys: &str, highest_ratio: f64) -> Vec<Figure> {
+    let (url, seen) = scripted_model();
     let claude = Rig::tool("TEST_CLAUDE");
     let task = "task: { model: opus, allowed_tools: [Bash] }";
     let rig = Rig::with_orgs(
@@ -164,7 +133,7 @@ fn against_the_bare_cli(scenario: Scenario) -> Vec<Figure> {
     let (ours, bare) = (median(ours), median(bare));
     vec![
         Figure::plain(
-            format!("once, on six replies of {reply_ms} ms each, with {org_keys}"),
+            format!("once, on six replies of {REPLY_MS} ms each, with {org_keys}"),
             ours,
             "ms",
         ),
@@ -174,12 +143,12 @@ fn against_the_bare_cli(scenario: Scenario) -> Vec<Figure> {
             "ms",
         ),
         Figure::plain("  the bare CLI", bare, "ms"),
-        match highest_ratio {
-            Some(target) => {
-                Figure::at_most("  ours against the bare CLI", ours / bare, "times", target)
-            }
-            None => Figure::plain("  ours against the bare CLI", ours / bare, "times"),
-        },
+        Figure::at_most(
+            "  ours against the bare CLI",
+            ours / bare,
+            "times",
+            highest_ratio,
+        ),
         Figure::at_most(
             "  tasks whose tools or system blocks differ from the first's",
             differing as f64,

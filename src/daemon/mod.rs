@@ -14,4 +14,3 @@ mod wake_up;
 mod watchdog;
 
 pub use self::event_loop::{Daemon, Scope};
-pub use self::scheduler::benchmark::claim_all;

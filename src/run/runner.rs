@@ -94,27 +94,6 @@ impl Runner {
             result,
         }
     }
-
-    /// For a benchmark. Claims a reserved task, and closes its run where the session would start.
-    pub async fn claim_only(self, mut run: Run) -> Result<()> {
-        use super::lifecycle::Step;
-
-        let context = RunContext::new(&self.resources, &run, &self.parent, &self.shutdown);
-        let mut steps = RealSteps::new(&context, None);
-        let decide = |run: &Run, facts: &_, now| match lifecycle::next(run, facts, now) {
-            Step::ReadFolder => Step::Park,
-            step => step,
-        };
-        Driver::new(&mut steps, Policy::default(), None)
-            .drive(&mut run, decide)
-            .await?;
-        let closed = Run {
-            phase: Phase::Closed,
-            outcome: Some(Outcome::Cancelled),
-            ..run.clone()
-        };
-        context.store().commit(&mut run, closed).await
-    }
 }
 
 struct RealSteps<'a> {

@@ -1,7 +1,6 @@
 //! Decides what starts next. The [`Scheduler`] makes passes, and owns the live runs.
 
 mod agenda;
-pub mod benchmark;
 mod checkouts;
 mod jobs;
 mod live;
