@@ -8,6 +8,7 @@ use regex::{Captures, Regex};
 use crate::config::{Config, secrets};
 use crate::model::journal::Entry;
 use crate::model::run::Run;
+use crate::model::text::pattern;
 use crate::process::redact::Redactor;
 use crate::tracker::{Audience, Tracker};
 
@@ -29,8 +30,7 @@ const PATTERNS: [&str; 9] = [
 ];
 
 /// Skipping an invalid pattern would let secrets through, so this panics instead, which fails this file's tests.
-static SECRET_REGEXES: LazyLock<[Regex; PATTERNS.len()]> =
-    LazyLock::new(|| PATTERNS.map(|pattern| Regex::new(pattern).expect("a constant pattern")));
+static SECRET_REGEXES: LazyLock<[Regex; PATTERNS.len()]> = LazyLock::new(|| PATTERNS.map(pattern));
 
 #[derive(Default)]
 pub struct Scrubber {

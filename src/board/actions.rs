@@ -175,17 +175,17 @@ pub async fn on_task(
 
 /// The URL of the next task to review, wrapping round after the last. The home page if there is no other.
 async fn next_to_review(visit: &Visit, fields: &DecisionForm) -> Result<String> {
-    let mut line = waiting::line(&visit.resources).await?;
+    let mut queue = waiting::queue(&visit.resources).await?;
     let is_this =
-        |other: &waiting::InLine| other.task.org == fields.org && other.task.id == fields.task;
-    let position = line.iter().position(is_this);
-    line.rotate_left(position.unwrap_or(0));
+        |other: &waiting::QueueEntry| other.task.org == fields.org && other.task.id == fields.task;
+    let position = queue.iter().position(is_this);
+    queue.rotate_left(position.unwrap_or(0));
     let others = fields.others()?;
-    let is_taken_along = |other: &waiting::InLine| {
+    let is_taken_along = |other: &waiting::QueueEntry| {
         other.task.org == fields.org && others.iter().any(|seen| seen.task == other.task.id)
     };
-    line.retain(|other| !is_this(other) && !is_taken_along(other));
-    let next = line
+    queue.retain(|other| !is_this(other) && !is_taken_along(other));
+    let next = queue
         .first()
         .map(|next| task_address(&next.task.org, &next.task.id));
     Ok(next.unwrap_or_else(|| "/".to_owned()))

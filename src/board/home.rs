@@ -21,7 +21,7 @@ use crate::report::risks::NO_WORKER;
 use crate::report::situation::{Situation, is_a_worker_running};
 use crate::report::status::Status;
 use crate::review::waiting;
-use crate::review::waiting::InLine;
+use crate::review::waiting::QueueEntry;
 
 const MAX_TO_REVIEW: usize = 25;
 const MAX_CARDS: u32 = 8;
@@ -37,11 +37,11 @@ pub async fn page(visit: Visit, (): ()) -> Result<Markup> {
     let is_ready_for_nobody =
         status.count_in(Stage::Ready) > 0 && !is_a_worker_running(resources).await?;
     let headline = headline(&status, &unread, is_ready_for_nobody);
-    let line = waiting::line(resources).await?;
+    let waiting = waiting::queue(resources).await?;
     let heading = html! {
         .row.heading {
             h1 { (headline) }
-            @if let Some(first) = line.first() {
+            @if let Some(first) = waiting.first() {
                 a.button.primary href=(task_address(&first.task.org, &first.task.id)) data-key="n" { "Start reviewing" }
             }
         }
@@ -55,7 +55,7 @@ pub async fn page(visit: Visit, (): ()) -> Result<Markup> {
     };
     let content = html! {
         (region("headline", heading))
-        (region("review", to_review(&visit, &line, status.count_in(Stage::Review))))
+        (region("review", to_review(&visit, &waiting, status.count_in(Stage::Review))))
         (region("proposed", proposed(&status)))
         .pair {
             (region("inbox", inbox(&status.attention, &unread)))
@@ -131,12 +131,12 @@ fn headline(status: &Status, unread: &[String], is_ready_for_nobody: bool) -> St
     }
 }
 
-fn to_review(visit: &Visit, line: &[InLine], count: u64) -> Markup {
+fn to_review(visit: &Visit, waiting: &[QueueEntry], count: u64) -> Markup {
     html! {
-        @if !line.is_empty() {
+        @if !waiting.is_empty() {
             section aria-label="To review" {
                 ul.list {
-                    @for InLine { task, last_run, marks, stat, .. } in line.iter().take(MAX_TO_REVIEW) {
+                    @for QueueEntry { task, last_run, marks, stat, .. } in waiting.iter().take(MAX_TO_REVIEW) {
                         li.row {
                             div {
                                 (task_link(&task.org, &task.id, &task.title))

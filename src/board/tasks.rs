@@ -16,7 +16,6 @@ use super::search::{Listed, Search};
 use super::visit::Visit;
 use crate::config::Org;
 use crate::model::ids::TaskId;
-use crate::model::run::Kind;
 use crate::model::task::{Stage, Task};
 use crate::model::text::printable;
 use crate::store::KnownTask;
@@ -104,11 +103,7 @@ async fn row(visit: &Visit, listed: &Listed) -> Result<Markup> {
     let (resources, task) = (&visit.resources, &listed.task);
     let mut last_run = None;
     if task.status == Stage::Review && listed.fate.is_none() {
-        last_run = resources
-            .store
-            .runs_of(Some(&task.org), Kind::Task, &task.id, 1)
-            .await?
-            .pop();
+        last_run = resources.store.newest_run(&task.org, &task.id).await?;
     }
     Ok(html! {
         li.row {

@@ -20,6 +20,7 @@ use crate::model::terms::Terms;
 use crate::process::parent::WaitContext;
 use crate::resources::Resources;
 use crate::store::Store;
+use crate::tracker::Tracker;
 
 /// The changes of one org's tasks.
 pub struct Changes<'a> {
@@ -35,6 +36,10 @@ impl<'a> Changes<'a> {
 
     pub fn store(&self) -> &'a Store {
         &self.resources.store
+    }
+
+    pub fn tracker(&self) -> &'a dyn Tracker {
+        self.resources.tracker(self.org)
     }
 
     pub fn new(resources: &'a Resources, org: &'a Org, parent: WaitContext) -> Self {
@@ -102,7 +107,7 @@ impl<'a> Changes<'a> {
     }
 
     /// A copy of `earlier`, from which this worker builds the next revision.
-    pub fn draft(&self, earlier: Option<&Revision>, cause: Cause) -> Revision {
+    pub fn next_revision(&self, earlier: Option<&Revision>, cause: Cause) -> Revision {
         Revision {
             cause,
             summary: None,
@@ -152,7 +157,12 @@ impl<'a> Changes<'a> {
         self.config().rules(self.org, &folder)
     }
 
-    /// This worker's checkout of the part's repository.
+    /// This worker's checkout of the part's repository, which may lack the part's trees.
+    pub async fn checkout_of(&self, part: &Part) -> Result<Repository> {
+        self.open(&self.top_of(part)?).await
+    }
+
+    /// The folder of this worker's checkout of the part's repository.
     pub fn top_of(&self, part: &Part) -> Result<PathBuf> {
         let folder = self.folder_of(part)?;
         let top = self.config().repository_of(&folder);
@@ -173,15 +183,15 @@ impl<'a> Changes<'a> {
 
     /// This worker's checkout of the part's repository, in which its trees can be read.
     pub async fn repository_of(&self, change: &Change, part: &Part) -> Result<Repository> {
-        self.ensure_is_kept(change)?;
-        let repository = self.open(&self.top_of(part)?).await?;
+        change.require_kept()?;
+        let repository = self.checkout_of(part).await?;
         self.ensure_archived(&repository, change, part).await?;
         Ok(repository)
     }
 
     /// A repository from which to read the part's trees. Falls back to the archive if there is no checkout.
     pub async fn reader_of(&self, change: &Change, part: &Part) -> Result<Repository> {
-        self.ensure_is_kept(change)?;
+        change.require_kept()?;
         if self.top_of(part).is_ok() {
             return self.repository_of(change, part).await;
         }
@@ -211,15 +221,6 @@ impl<'a> Changes<'a> {
             };
             reader.show(shown, options, &folder, output).await?;
         }
-        Ok(())
-    }
-
-    fn ensure_is_kept(&self, change: &Change) -> Result<()> {
-        anyhow::ensure!(
-            !change.is_pruned(),
-            "the change of task {} is no longer kept (`keep_runs_days`)",
-            change.task()
-        );
         Ok(())
     }
 

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 
 use super::Changes;
-use super::record::{note_left_out, settle};
+use super::record::{finalize_part, note_left_out};
 use super::rounds::follow_head;
 use crate::git::merge::Difference;
 use crate::git::sandbox::SandboxRequest;
@@ -45,7 +45,7 @@ impl Edits {
 }
 
 /// A change's worktree as it is now.
-pub struct Look {
+pub struct WorktreeSnapshot {
     repository: Repository,
     /// The part of the newest revision that was made in this worktree.
     part: Part,
@@ -56,7 +56,7 @@ pub struct Look {
 impl Changes<'_> {
     /// Snapshots the change's worktree, in which no run may be under way. `None` if this worker has no
     /// worktree for the newest revision.
-    pub async fn look(&self, change: &Change) -> Result<Option<Look>> {
+    pub async fn snapshot_worktree(&self, change: &Change) -> Result<Option<WorktreeSnapshot>> {
         let (Some(worktree), Some(part)) = (self.worktree_of(change), change.own_part()) else {
             return Ok(None);
         };
@@ -69,7 +69,7 @@ impl Changes<'_> {
             .is_ok();
         let last = if is_whole { &part.result } else { &start.tree };
         let files = start.take_again(&repository, last).await?;
-        Ok(Some(Look {
+        Ok(Some(WorktreeSnapshot {
             repository,
             part: part.clone(),
             start,
@@ -91,13 +91,13 @@ impl Changes<'_> {
 
     /// The edits in the change's worktree. `None` if there are none.
     pub async fn edits(&self, change: &Change) -> Result<Option<Edits>> {
-        let look = self.look(change).await?;
-        let Some(Look {
+        let current = self.snapshot_worktree(change).await?;
+        let Some(WorktreeSnapshot {
             repository,
             part,
             files,
             ..
-        }) = look.filter(|look| look.files.tree != look.part.result)
+        }) = current.filter(|current| current.files.tree != current.part.result)
         else {
             return Ok(None);
         };
@@ -124,14 +124,18 @@ impl Changes<'_> {
     }
 
     /// Puts the worktree's files back as they were `before`. Returns the patch that has what was undone, if anything was.
-    pub async fn restore(&self, change: &Change, before: &Look) -> Result<Option<PathBuf>> {
-        let Look {
+    pub async fn restore(
+        &self,
+        change: &Change,
+        before: &WorktreeSnapshot,
+    ) -> Result<Option<PathBuf>> {
+        let WorktreeSnapshot {
             repository,
             part,
             files,
             ..
         } = before;
-        let now = self.look(change).await?;
+        let now = self.snapshot_worktree(change).await?;
         let Some(now) = now.filter(|now| now.files.tree != files.tree) else {
             return Ok(None);
         };
@@ -149,12 +153,12 @@ impl Changes<'_> {
     /// Records the worktree's current files as the next revision, unless that would equal the newest
     /// one. The revision holds all the work of `last_run`, even work that was not recorded at the time.
     pub async fn amend(&self, change: &mut Change, last_run: Option<&str>) -> Result<()> {
-        let Some(Look {
+        let Some(WorktreeSnapshot {
             repository,
             mut part,
             start,
             files,
-        }) = self.look(change).await?
+        }) = self.snapshot_worktree(change).await?
         else {
             return Ok(());
         };
@@ -168,7 +172,7 @@ impl Changes<'_> {
                 .any(|path| Path::new(&lossy(path)).starts_with(name))
         });
         note_left_out(&mut part, start.changed_and_left_out(&files));
-        settle(&repository, change, &mut part).await?;
+        finalize_part(&repository, change, &mut part).await?;
 
         let run = last_run.or(change.run()).map(str::to_owned);
         if change.own_part() == Some(&part) && change.run() == run.as_deref() {
@@ -180,13 +184,13 @@ impl Changes<'_> {
     /// Called after `setup` has run in a worktree that had no edits. What `setup` wrote is not the
     /// task's work, so the next revision has it in its start as well as in its result.
     pub async fn absorb_setup_output(&self, change: &mut Change) -> Result<()> {
-        let look = self.look(change).await?;
-        let Some(Look {
+        let current = self.snapshot_worktree(change).await?;
+        let Some(WorktreeSnapshot {
             repository,
             mut part,
             files,
             ..
-        }) = look.filter(|look| look.files.tree != look.part.result)
+        }) = current.filter(|current| current.files.tree != current.part.result)
         else {
             return Ok(());
         };
@@ -199,7 +203,7 @@ impl Changes<'_> {
             .with_paths_from(&start.tree, &part.start, &start.conflicts)
             .await?;
         part.result = files.tree;
-        settle(&repository, change, &mut part).await?;
+        finalize_part(&repository, change, &mut part).await?;
         let run = change.run().map(str::to_owned);
         self.revise_own_part(change, Cause::Setup, part, run).await
     }
@@ -212,7 +216,7 @@ impl Changes<'_> {
         part: Part,
         run: Option<String>,
     ) -> Result<()> {
-        let mut revision = self.draft(change.newest(), cause);
+        let mut revision = self.next_revision(change.newest(), cause);
         revision.parts.retain(|other| !other.origin.is_own);
         revision.parts.insert(0, part);
         revision.run = run;

@@ -8,7 +8,6 @@ use jiff::Timestamp;
 use super::queries::Pack;
 use super::{Changes, holder};
 use crate::git::Repository;
-use crate::git::refs::remote_tracking_refs;
 use crate::model::change::{Change, Commit, Event, Part, Sharing};
 use crate::model::control::{Control, TaskAction};
 
@@ -168,14 +167,12 @@ impl Changes<'_> {
 
 /// The newest commit at or below the part's base that is on a remote copy of the part's branch.
 async fn newest_pushed_commit(repository: &Repository, part: &Part) -> Result<Option<Commit>> {
-    let (Some(branch), Some(base)) = (&part.branch, &part.base) else {
-        return Ok(None);
-    };
-    let refs = repository.git().refs().await?;
-    let copies: Vec<&str> = remote_tracking_refs(&refs, branch).collect();
-    // The base itself may be gone, as after an amend.
-    Ok(repository
-        .fork_point(&base.id, &copies)
-        .await
-        .unwrap_or_default())
+    match &part.branch {
+        Some(branch) => {
+            repository
+                .newest_pushed_commit(branch, part.base.as_ref())
+                .await
+        }
+        None => Ok(None),
+    }
 }

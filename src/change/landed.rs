@@ -22,7 +22,7 @@ impl Changes<'_> {
         if change.is_pruned() {
             return Ok(change.is_accepted());
         }
-        let repository = self.open(&self.top_of(part)?).await?;
+        let repository = self.checkout_of(part).await?;
         let landed = change.landing_of(part).map(|landing| &landing.commit);
         let pull = change.pull_request_in(&part.origin);
         if let Some(commit) = landed.or(pull.map(|pull| &pull.sent.head.id))
@@ -74,11 +74,8 @@ impl Changes<'_> {
     }
 
     async fn has_happened(&self, change: &Change, part: &Part, landing: &Landing) -> Result<bool> {
-        let repository = self.open(&self.top_of(part)?).await?;
-        let has_happened = match repository
-            .commit(&format!("refs/heads/{}", landing.branch))
-            .await?
-        {
+        let repository = self.checkout_of(part).await?;
+        let has_happened = match repository.branch_tip(&landing.branch).await? {
             Some(tip) => {
                 repository
                     .history_contains(&tip.id, &landing.commit)
@@ -105,7 +102,7 @@ impl Changes<'_> {
         if change.is_pruned() || landing.is_remote() || !self.is_here(part, landing) {
             return Ok(true);
         }
-        let repository = self.open(&self.top_of(part)?).await?;
+        let repository = self.checkout_of(part).await?;
         let branches = repository.branches().await?;
         let mut names: Vec<String> = landing
             .forked_from

@@ -3,7 +3,6 @@
 //! `model::change` has the types and the rules. Nothing here moves a branch.
 
 mod caches;
-mod carry;
 mod changes;
 mod commits;
 pub mod decision_comment;
@@ -14,6 +13,7 @@ mod landed;
 mod outlook;
 mod pull_request;
 pub mod queries;
+mod rebase;
 mod record;
 mod rounds;
 mod secrets;
@@ -26,7 +26,7 @@ pub use self::edits::Edits;
 pub use self::in_place::Leftovers;
 pub use self::landed::commit_with_trailer;
 pub use self::pull_request::{Lower, OutdatedResolution, Resumption, Update, sent_on};
-pub use self::record::{Comparison, Round, settle};
+pub use self::record::{Comparison, Round, finalize_part};
 pub use self::rounds::add_round;
 pub use self::secrets::files_with_new_keys;
 pub use self::stack::StartingPoint;

@@ -99,6 +99,12 @@ impl Store {
         Ok(changes)
     }
 
+    /// The changes that `change` is stacked on, from the bottom up.
+    pub async fn below_change(&self, change: &Change) -> Result<Vec<Change>> {
+        self.below(Upper::Change(change), &mut StackHistory::default())
+            .await
+    }
+
     /// See [`StackHistory::below`]. The changes that are loaded stay cached in `history` for the next call.
     pub async fn below(&self, upper: Upper<'_>, history: &mut StackHistory) -> Result<Vec<Change>> {
         loop {

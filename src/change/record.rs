@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 
-use super::carry::update_conflicts;
 use super::pull_request::update_unsent;
+use super::rebase::update_conflicts;
 use super::rounds::{add_round, follow_head};
 use super::secrets::secrets_of;
 use super::{Changes, difference, holder};
@@ -38,7 +38,7 @@ pub struct Round<'a> {
     /// One comparison for each of the run's repositories.
     pub comparisons: &'a [Result<Comparison>],
     /// The files that were written in the run's own worktree but are in no tree.
-    pub unheld: &'a [RawPath],
+    pub written_outside_tree: &'a [RawPath],
 }
 
 impl Changes<'_> {
@@ -46,7 +46,7 @@ impl Changes<'_> {
     /// since it always starts from the revision with which the run began.
     pub async fn revision_after(&self, change: &Change, round: &Round<'_>) -> Result<Revision> {
         let run = round.run;
-        let mut revision = self.draft(
+        let mut revision = self.next_revision(
             change.revision_before_run(&run.id),
             Cause::Run(run.id.clone()),
         );
@@ -69,12 +69,15 @@ impl Changes<'_> {
             } else {
                 part.result = end.tree.clone();
                 let copied = repository.copied_files()?;
-                let edited = round.unheld.iter().filter(|path| copied.contains(*path));
+                let edited = round
+                    .written_outside_tree
+                    .iter()
+                    .filter(|path| copied.contains(*path));
                 note_left_out(part, edited.map(|path| lossy(path)).collect());
             }
             follow_head(repository, part, end, &run.plan.terms).await?;
             note_left_out(part, start.changed_and_left_out(end));
-            settle(repository, change, part).await?;
+            finalize_part(repository, change, part).await?;
         }
         if round.comparisons.iter().all(Result::is_ok) {
             revision.run = Some(run.id.clone());
@@ -154,7 +157,11 @@ async fn take_over_from_setup(repository: &Repository, part: &mut Part) -> Resul
 }
 
 /// Recomputes a part's conflicts, LFS contents, keys and diff stat from its new trees, and keeps the trees in the archive.
-pub async fn settle(repository: &Repository, change: &Change, part: &mut Part) -> Result<()> {
+pub async fn finalize_part(
+    repository: &Repository,
+    change: &Change,
+    part: &mut Part,
+) -> Result<()> {
     // A file that was copied in may since have been committed to the base, where it is to stay.
     let copied = Vec::from_iter(repository.copied_files()?);
     part.result = repository

@@ -8,8 +8,9 @@ use super::landed::is_nearer_to_result;
 use super::{Changes, difference, unlanded};
 use crate::git::Repository;
 use crate::model::change::{Change, Commit, Part, State};
+use crate::model::control::{Control, TaskAction, as_command};
 use crate::model::ids::{ChangeId, ObjectId};
-use crate::model::text::{shell_word, some_of};
+use crate::model::text::some_of;
 
 /// Where a worktree starts.
 pub struct StartingPoint {
@@ -113,10 +114,10 @@ async fn apply_change(
     if !conflicts.is_empty() {
         let advice = match change.landing() {
             Some(landing) => format!("merge its branch {} first", landing.branch),
-            None => format!(
-                "`agent-worker task release {} --rebase` fixes that",
-                shell_word(task)
-            ),
+            None => {
+                let rebase = as_command(Control::OnTask(TaskAction::Rebase, task));
+                format!("{rebase} fixes that")
+            }
         };
         bail!("it follows task {task}, whose change has conflicts in {conflicts}; {advice}");
     }

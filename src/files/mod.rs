@@ -3,10 +3,10 @@
 pub mod text_file;
 pub mod untrusted;
 
-use std::fs;
+use std::fs::{self, Metadata};
 use std::hash::Hasher;
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
@@ -15,6 +15,7 @@ use nix::sys::stat::{Mode, umask};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use siphasher::sip::SipHasher13;
+use walkdir::{DirEntry, WalkDir};
 
 /// Removes all permissions for the group and for others.
 pub const PRIVATE_UMASK: u32 = 0o077;
@@ -129,4 +130,23 @@ pub fn hashed_name(bytes: &[u8]) -> String {
     let mut hasher = SipHasher13::new();
     hasher.write(bytes);
     format!("{:016x}", hasher.finish())
+}
+
+/// A file's ctime, in seconds and nanoseconds.
+pub fn changed_at(file: &Metadata) -> (i64, i64) {
+    (file.ctime(), file.ctime_nsec())
+}
+
+/// Walks the files below `top`, skipping the folders for which `skips` returns true. Symlinks count as files.
+pub fn files_below<Skips: Fn(&Path) -> bool>(
+    top: &Path,
+    skips: Skips,
+) -> impl Iterator<Item = Result<DirEntry, walkdir::Error>> + use<Skips> {
+    let is_wanted = move |entry: &DirEntry| {
+        entry.depth() == 0 || !entry.file_type().is_dir() || !skips(entry.path())
+    };
+    let entries = WalkDir::new(PathBuf::from(top))
+        .into_iter()
+        .filter_entry(is_wanted);
+    entries.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir()))
 }

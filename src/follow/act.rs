@@ -13,13 +13,9 @@ use crate::model::control::{self, Control, TaskAction};
 use crate::model::pull_request::{Need, PullRequest};
 use crate::model::run::Run;
 use crate::model::task::Stage;
-use crate::tracker::{NotReleased, Tracker, comment_once};
+use crate::tracker::{NotReleased, comment_once};
 
 impl Follower<'_> {
-    pub(super) fn tracker(&self) -> &dyn Tracker {
-        self.changes.resources.tracker(self.changes.org)
-    }
-
     /// Brings the change up to date with its pull requests, and makes its task Ready if one of them needs a session.
     pub async fn follow(&self, mut change: Change) -> Result<()> {
         if !change.is_tracker_behind() {
@@ -56,11 +52,8 @@ impl Follower<'_> {
     }
 
     async fn last_run(&self, change: &Change) -> Result<Option<Run>> {
-        let runs = self
-            .changes
-            .store()
-            .sessions_of(change.task(), change.claim_key(), 1);
-        Ok(runs.await?.pop())
+        let store = self.changes.store();
+        store.last_session(change.task(), change.claim_key()).await
     }
 
     async fn read_all(
@@ -87,23 +80,21 @@ impl Follower<'_> {
                 need = observation.read(true).await?;
             }
             let mut pull = observation.pull;
-            pull.call_for_a_person = None;
+            pull.needs_a_person = None;
             match need {
                 _ if !acts || pull.has_ended => {}
                 Need::Nothing => {}
-                Need::Session(reason) if !part.origin.is_own => {
-                    pull.call_for_a_person = Some(reason)
-                }
+                Need::Session(reason) if !part.origin.is_own => pull.needs_a_person = Some(reason),
                 Need::Session(reason) if starts_rounds => {
                     self.count_round(change, &mut pull, last_run, &reason)
                         .await?
                 }
                 Need::Session(_) => {}
-                Need::Person(reason) => pull.call_for_a_person = Some(reason),
+                Need::Person(reason) => pull.needs_a_person = Some(reason),
                 Need::Accept(reason) => {
                     let accept =
                         control::as_command(Control::OnTask(TaskAction::Accept, change.task()));
-                    pull.call_for_a_person = Some(format!("{reason}; {accept} sees to that"));
+                    pull.needs_a_person = Some(format!("{reason}; {accept} sees to that"));
                 }
             }
             pulls.push(pull);
@@ -121,6 +112,7 @@ impl Follower<'_> {
     ) -> Result<()> {
         let id = change.task();
         if self
+            .changes
             .tracker()
             .task(id)
             .await?
@@ -130,9 +122,9 @@ impl Follower<'_> {
         }
         // Making it Ready approves its text, which a stranger may have edited since a person did that.
         if last_run.is_some() {
-            match self.tracker().check_release(id).await {
+            match self.changes.tracker().check_release(id).await {
                 Err(error) if error.is::<NotReleased>() => {
-                    pull.call_for_a_person = Some(format!("{reason}, but {error}"));
+                    pull.needs_a_person = Some(format!("{reason}, but {error}"));
                     return Ok(());
                 }
                 checked => checked?,
@@ -178,7 +170,7 @@ impl Follower<'_> {
             // A change in several repositories ends only when all of its pull requests have ended alike.
             for pull in &mut pulls {
                 if is_closed(pull) {
-                    pull.call_for_a_person = Some(
+                    pull.needs_a_person = Some(
                         "it was closed, and the task's other pull requests were not".to_owned(),
                     );
                 }
@@ -232,7 +224,7 @@ impl Follower<'_> {
             decision_comment::CLOSED.to_owned()
         };
         tracing::info!("task {id}: {comment}");
-        match comment_once(self.tracker(), id, &comment).await {
+        match comment_once(self.changes.tracker(), id, &comment).await {
             // The task may be locked or deleted.
             Err(error) if Fault::is_lasting(&error) => {
                 tracing::warn!("task {id} gets no comment: {error:#}")
@@ -256,12 +248,12 @@ impl Follower<'_> {
         to: Stage,
     ) -> Result<()> {
         let id = change.task();
-        let Some(task) = self.tracker().task(id).await? else {
+        let Some(task) = self.changes.tracker().task(id).await? else {
             return Ok(());
         };
         let mut stage = task.status;
         if may_leave(stage) {
-            let moved = self.tracker().move_task(id, stage, to).await?;
+            let moved = self.changes.tracker().move_task(id, stage, to).await?;
             ensure!(moved, "task {id} has just left {stage}");
             stage = to;
             kill_point::pass();

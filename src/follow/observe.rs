@@ -1,7 +1,5 @@
 //! Reading what has become of one pull request.
 
-use std::collections::BTreeSet;
-
 use anyhow::{Context, Result, bail};
 use jiff::Timestamp;
 
@@ -11,7 +9,7 @@ use crate::forge::{Forge, Pull};
 use crate::git::{Repository, lossy};
 use crate::model::change::{Change, Part};
 use crate::model::ids::ObjectId;
-use crate::model::pull_request::{Ci, Findings, Need, PullRequest, PullState, Status};
+use crate::model::pull_request::{Findings, Need, PullRequest, PullState};
 
 /// Further comments wait for the next round.
 const MAX_OPEN_COMMENTS: usize = 50;
@@ -29,58 +27,9 @@ pub(super) fn memo_of(change: &Change, pull: &PullRequest) -> String {
     format!("etags {} {}", change.id(), pull.route.base.repo)
 }
 
-impl PullRequest {
-    /// Takes what the forge says of the pull request itself. What is known of its head and its comments stays.
-    pub fn note(&mut self, pull: &Pull) -> Result<&mut Status> {
-        // Once a pull request has ended, Gitea gives the tip of its branch, which may have moved on.
-        let head = match (pull.state(), &self.status) {
-            (PullState::Open, _) => pull.head.sha.parse()?,
-            (_, Some(old)) => old.head.clone(),
-            (_, None) => self.sent.head.id.clone(),
-        };
-        let new = Status {
-            number: pull.number,
-            url: pull.html_url.clone(),
-            state: pull.state(),
-            is_draft: pull.draft,
-            head: head.clone(),
-            head_seen_at: Timestamp::now(),
-            base: pull.base.branch.clone(),
-            is_behind: pull.is_behind(),
-            conflicts: Vec::new(),
-            ci: Ci::default(),
-            comments: Vec::new(),
-            ignored: BTreeSet::new(),
-            comments_digest: String::new(),
-        };
-        if new.state == PullState::Merged && pull.merged_as().is_none() {
-            bail!(
-                "the forge does not say with which commit {} was merged",
-                new.url
-            );
-        }
-        self.merged_as = pull.merged_as().cloned();
-        self.route.base.name = new.base.clone();
-        self.has_ended = false;
-        let old = self.status.take().filter(|old| old.number == new.number);
-        let status = self.status.insert(new);
-        if let Some(old) = old {
-            status.comments = old.comments;
-            status.ignored = old.ignored;
-            status.comments_digest = old.comments_digest;
-            if old.head == head {
-                status.head_seen_at = old.head_seen_at;
-                status.ci = old.ci;
-            }
-        }
-        Ok(status)
-    }
-}
-
 impl Observation<'_> {
     async fn repository(&self) -> Result<Repository> {
-        let changes = self.follower.changes;
-        changes.open(&changes.top_of(self.part)?).await
+        self.follower.changes.checkout_of(self.part).await
     }
 
     /// With `is_thorough`, it also asks what costs quota or a fetch, even if nothing seems to have changed.
@@ -121,7 +70,7 @@ impl Observation<'_> {
                 "its branch is pushed, and no pull request is open".to_owned(),
             ));
         };
-        match self.pull.note(&pull)?.state {
+        match self.pull.update_from(&pull)?.state {
             PullState::Open => self.read_open(forge, &pull, below, is_thorough).await,
             PullState::Merged => self.read_merged(below).await,
             PullState::Closed => self.read_closed(below).await,

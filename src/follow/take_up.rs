@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result};
 
 use super::Follower;
-use crate::change::settle;
+use crate::change::finalize_part;
 use crate::git::Repository;
 use crate::model::change::{Cause, Event, Part};
 use crate::model::error::bad_input;
@@ -90,7 +90,7 @@ impl Follower<'_> {
             title: read.title.clone(),
             body: String::new(),
         };
-        pull.note(&read)?;
+        pull.update_from(&read)?;
         Ok(Found {
             title: read.title,
             repository,
@@ -102,10 +102,10 @@ impl Follower<'_> {
     /// Makes the pull request the proposed change of `task`, which is unreleased, and moves that to `stage`.
     pub async fn take_up(&self, found: &Found, task: &TaskId, stage: Stage) -> Result<()> {
         let changes = self.changes;
-        let mut change = changes.blank(task, &self.tracker().claim_key(task));
-        let mut revision = changes.draft(None, Cause::Start);
+        let mut change = changes.blank(task, &self.changes.tracker().claim_key(task));
+        let mut revision = changes.next_revision(None, Cause::Start);
         let mut part = found.part.clone();
-        settle(&found.repository, &change, &mut part).await?;
+        finalize_part(&found.repository, &change, &mut part).await?;
         revision.parts.push(part);
         let followed = Event::Followed(found.pull.clone().into());
         changes

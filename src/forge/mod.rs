@@ -6,6 +6,7 @@ mod gitea;
 mod github;
 mod interface;
 mod repo;
+mod update;
 
 pub use self::connect::Forges;
 pub use self::interface::Forge;

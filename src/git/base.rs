@@ -38,7 +38,7 @@ impl Git {
 impl Repository {
     /// `None` if there is no such local branch.
     pub async fn base_at_branch(&self, branch: &str) -> Result<Option<Base>> {
-        let tip = self.commit(&format!("refs/heads/{branch}")).await?;
+        let tip = self.branch_tip(branch).await?;
         Ok(tip.map(|commit| Base {
             commit,
             branch: Some(branch.to_owned()),

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result};
 use jiff::Timestamp;
 
+use super::refs::remote_tracking_refs;
 use super::{Repository, fields, lossy};
 use crate::model::change::{Author, Commit};
 use crate::model::ids::ObjectId;
@@ -47,7 +48,7 @@ impl Repository {
         let (Some(id), Some(tree)) = (ids.next(), ids.next()) else {
             return Ok(None);
         };
-        self.known
+        self.cache
             .trees
             .borrow_mut()
             .insert(id.clone(), tree.clone());
@@ -125,6 +126,25 @@ impl Repository {
         pairs
             .map(|(commit, parent)| Ok((commit.parse()?, parent.parse()?)))
             .collect()
+    }
+
+    pub async fn branch_tip(&self, branch: &str) -> Result<Option<Commit>> {
+        self.commit(&format!("refs/heads/{branch}")).await
+    }
+
+    /// The newest commit at or below `base` that is on a remote copy of `branch`.
+    pub async fn newest_pushed_commit(
+        &self,
+        branch: &str,
+        base: Option<&Commit>,
+    ) -> Result<Option<Commit>> {
+        let Some(base) = base else {
+            return Ok(None);
+        };
+        let refs = self.git.refs().await?;
+        let copies: Vec<&str> = remote_tracking_refs(&refs, branch).collect();
+        // A base that was replaced by an amend is on no branch, and git may have pruned it.
+        Ok(self.fork_point(&base.id, &copies).await.unwrap_or_default())
     }
 
     /// The merge base: the newest commit in the history of `head` that one of `refs` also has.

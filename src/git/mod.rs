@@ -4,6 +4,7 @@
 pub mod archive;
 pub mod base;
 mod branch;
+mod cache;
 pub mod check_worktree;
 mod command;
 pub mod commit;
@@ -11,7 +12,6 @@ pub mod config;
 mod files;
 mod history;
 mod index;
-mod known;
 mod lfs;
 pub mod merge;
 pub mod others;

@@ -8,8 +8,9 @@ use anyhow::{Context, Result};
 use super::merge::Difference;
 use super::snapshot::Snapshot;
 use super::trees::TreeEdits;
-use super::worktree::{files_below, is_build_output};
+use super::worktree::is_build_output;
 use super::{Repository, lossy, os};
+use crate::files::files_below;
 use crate::model::ids::ObjectId;
 use crate::model::terms::OthersWork;
 

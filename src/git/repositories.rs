@@ -7,7 +7,7 @@ use std::rc::Rc;
 
 use anyhow::Result;
 
-use super::known::GitCache;
+use super::cache::GitCache;
 use super::{Git, Repository};
 use crate::config::Config;
 use crate::config::state::StateDir;
@@ -21,7 +21,7 @@ pub struct Repositories {
     parent: WaitContext,
     by_top: RefCell<HashMap<PathBuf, Repository>>,
     /// Keyed by git folder, since the worktrees of a repository share their objects.
-    known: RefCell<HashMap<PathBuf, Rc<GitCache>>>,
+    caches: RefCell<HashMap<PathBuf, Rc<GitCache>>>,
 }
 
 impl Repositories {
@@ -31,7 +31,7 @@ impl Repositories {
             environment: Environment::new(config),
             parent,
             by_top: RefCell::default(),
-            known: RefCell::default(),
+            caches: RefCell::default(),
         }
     }
 
@@ -41,9 +41,9 @@ impl Repositories {
         }
         let git = Git::new(top, &self.environment, &self.parent);
         let mut repository = Repository::open(git, &self.state).await?;
-        let mut known = self.known.borrow_mut();
+        let mut caches = self.caches.borrow_mut();
         let git_folder = repository.common_folder.clone();
-        repository.known = known.entry(git_folder).or_default().clone();
+        repository.cache = caches.entry(git_folder).or_default().clone();
         self.by_top
             .borrow_mut()
             .insert(top.to_owned(), repository.clone());

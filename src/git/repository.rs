@@ -8,7 +8,7 @@ use tempfile::TempDir;
 use tokio::sync::OnceCell;
 
 use super::archive::{Archive, Holder};
-use super::known::GitCache;
+use super::cache::GitCache;
 use super::worktree::notes_on;
 use super::{Git, lossy, os, quoted};
 use crate::config::state::StateDir;
@@ -27,7 +27,7 @@ pub struct Repository {
     pub archive: Archive,
     /// Computed on first use.
     pub(super) empty_tree: OnceCell<ObjectId>,
-    pub(super) known: Rc<GitCache>,
+    pub(super) cache: Rc<GitCache>,
     /// The notes folder, if this is one of the worker's worktrees.
     pub(super) notes: Option<PathBuf>,
 }
@@ -65,7 +65,7 @@ impl Repository {
             common_folder,
             archive,
             empty_tree: OnceCell::new(),
-            known: Rc::default(),
+            cache: Rc::default(),
         })
     }
 

@@ -8,8 +8,9 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::trees::{TreeEdits, TreeEntry};
-use super::worktree::{changed_at, files_below, is_build_output};
+use super::worktree::is_build_output;
 use super::{Git, RawPath, Repository, fields, lossy, os};
+use crate::files::{changed_at, files_below};
 use crate::model::ids::ObjectId;
 
 /// A larger file is listed by name, but not read.

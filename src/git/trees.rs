@@ -52,7 +52,7 @@ impl Repository {
             let make = || self.private.call("mktree").object_id();
             return self.empty_tree.get_or_try_init(make).await.cloned();
         };
-        if let Some(tree) = self.known.trees.borrow().get(commit) {
+        if let Some(tree) = self.cache.trees.borrow().get(commit) {
             return Ok(tree.clone());
         }
         let words = format!("rev-parse --verify {commit}^{{tree}}");
@@ -60,7 +60,7 @@ impl Repository {
     }
 
     pub async fn listing(&self, tree: &ObjectId) -> Result<Rc<TreeListing>> {
-        if let Some((known, listing)) = &*self.known.last_listing.borrow()
+        if let Some((known, listing)) = &*self.cache.last_listing.borrow()
             && known == tree
         {
             return Ok(listing.clone());
@@ -75,7 +75,7 @@ impl Repository {
             listing.extend(entry.map(|entry| (parts[3].to_vec(), entry)));
         }
         let listing = Rc::new(listing);
-        self.known
+        self.cache
             .last_listing
             .replace(Some((tree.clone(), listing.clone())));
         Ok(listing)
@@ -136,7 +136,7 @@ impl Repository {
         if edits.is_empty() {
             return Ok(tree.clone());
         }
-        if let Some(result) = self.known.edited_tree(tree, edits) {
+        if let Some(result) = self.cache.edited_tree(tree, edits) {
             return Ok(result);
         }
         let mut script = scratch_commit(1, None, tree);
@@ -153,7 +153,7 @@ impl Repository {
         let answer = self.import(script).await?;
         let id = answer.split_whitespace().nth(2);
         let result = id.context("git did not name the new tree")?.parse()?;
-        self.known.note_edited_tree(tree, edits, &result);
+        self.cache.note_edited_tree(tree, edits, &result);
         Ok(result)
     }
 
@@ -172,12 +172,12 @@ impl Repository {
             return Ok(TreeEdits::new());
         }
         let pair = (from.clone(), to.clone());
-        if let Some(edits) = self.known.edits.borrow().get(&pair) {
+        if let Some(edits) = self.cache.edits.borrow().get(&pair) {
             return Ok(edits.clone());
         }
         let words = format!("diff-tree -r -z --no-renames {from} {to}");
         let (forward, backward) = parse_edits(&self.private.call(&words).run().await?)?;
-        let mut known = self.known.edits.borrow_mut();
+        let mut known = self.cache.edits.borrow_mut();
         known.insert(pair, forward.clone());
         known.insert((to.clone(), from.clone()), backward);
         Ok(forward)

@@ -18,7 +18,7 @@ pub async fn of_new_task(
     let Some(lower) = &task.links.on else {
         return Ok(None);
     };
-    let claim_key = changes.resources.tracker(changes.org).claim_key(lower);
+    let claim_key = changes.tracker().claim_key(lower);
     Ok(changes.store().task_settings(&claim_key).await?.base)
 }
 

@@ -8,7 +8,6 @@ use crate::model::control::{Control, TaskAction};
 use crate::model::ids::TaskId;
 use crate::model::run::Run;
 use crate::model::task::{Stage, Task, without_credit};
-use crate::tracker::Tracker;
 
 /// The most runs of one plan whose steps are looked at.
 const MAX_RUNS: u32 = 100;
@@ -27,17 +26,13 @@ pub struct Step {
 
 impl<'a> Planned<'a> {
     pub async fn read(changes: &'a Changes<'a>, id: &'a TaskId) -> Result<Self> {
-        let claim_key = changes.resources.tracker(changes.org).claim_key(id);
+        let claim_key = changes.tracker().claim_key(id);
         let mut runs = changes
             .store()
             .sessions_of(id, &claim_key, MAX_RUNS)
             .await?;
         runs.reverse();
         Ok(Self { changes, id, runs })
-    }
-
-    fn tracker(&self) -> &dyn Tracker {
-        self.changes.resources.tracker(self.changes.org)
     }
 
     fn last_run(&self) -> Option<&Run> {
@@ -55,10 +50,10 @@ impl<'a> Planned<'a> {
             let change = self
                 .changes
                 .store()
-                .change(&self.tracker().claim_key(id))
+                .change(&self.changes.tracker().claim_key(id))
                 .await?;
             let is_rejected = change.is_some_and(|change| change.is_rejected());
-            let task = self.tracker().task(id).await?;
+            let task = self.changes.tracker().task(id).await?;
             steps.extend(task.filter(|task| !is_rejected || task.status != Stage::Done));
         }
         Ok(steps)
@@ -76,7 +71,7 @@ impl<'a> Planned<'a> {
             .rfind(|run| !run.record.proposals.is_empty());
         let mut tasks = Vec::new();
         for id in last.iter().flat_map(|run| run.record.filed_proposals()) {
-            tasks.extend(self.tracker().task(id).await?);
+            tasks.extend(self.changes.tracker().task(id).await?);
         }
         self.with_texts(tasks).await
     }
@@ -84,7 +79,7 @@ impl<'a> Planned<'a> {
     async fn with_texts(&self, tasks: Vec<Task>) -> Result<Vec<Step>> {
         let mut steps = Vec::new();
         for task in tasks {
-            let text = self.tracker().text(&task.id).await?;
+            let text = self.changes.tracker().text(&task.id).await?;
             steps.push(Step {
                 text: without_credit(&text).to_owned(),
                 task,
@@ -132,7 +127,7 @@ impl<'a> Planned<'a> {
     pub async fn close_steps(&self) -> Result<Vec<TaskId>> {
         let mut closed = Vec::new();
         for step in self.steps().await? {
-            let claim_key = self.tracker().claim_key(&step.id);
+            let claim_key = self.changes.tracker().claim_key(&step.id);
             let stored = self.changes.store().change(&claim_key).await?;
             let mut change = stored.unwrap_or_else(|| self.changes.blank(&step.id, &claim_key));
             // A step that has run and was then held has work for a person to decide on.
@@ -150,7 +145,12 @@ impl<'a> Planned<'a> {
     }
 
     async fn move_step(&self, step: &Task, to: Stage) -> Result<()> {
-        if self.tracker().move_task(&step.id, step.status, to).await? {
+        if self
+            .changes
+            .tracker()
+            .move_task(&step.id, step.status, to)
+            .await?
+        {
             self.changes
                 .store()
                 .note_stage(&self.changes.org.name, &step.id, Some(to))

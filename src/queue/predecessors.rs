@@ -186,11 +186,7 @@ impl<'a> Predecessors<'a> {
     async fn reason_not_to_build_on(&self, id: &TaskId) -> Result<Option<String>> {
         let claim_key = self.tracker.claim_key(id);
         // A session may move its own task to Review while it is still running.
-        let open_runs = self.store.all_open_runs().await?;
-        if open_runs
-            .iter()
-            .any(|run| run.claim_key == claim_key && run.is_under_way())
-        {
+        if self.store.run_under_way(&claim_key).await?.is_some() {
             return Ok(Some("whose run has not ended".to_owned()));
         }
         let change = self.store.change(&claim_key).await?.unwrap_or_default();
@@ -198,7 +194,7 @@ impl<'a> Predecessors<'a> {
         if change.own_pull_request().is_some() {
             return Ok(None);
         }
-        let Some(last) = self.store.sessions_of(id, &claim_key, 1).await?.pop() else {
+        let Some(last) = self.store.last_session(id, &claim_key).await? else {
             return Ok(Some("which has not run, and is not done".to_owned()));
         };
         Ok(unfit_to_build_on(last, &change))

@@ -212,11 +212,7 @@ impl Situation<'_> {
             .known_tasks(&org.name, Stage::InProgress, MAX_TASKS)
             .await?
         {
-            let last = self
-                .store()
-                .runs_of(Some(&org.name), Kind::Task, &task.id, 1)
-                .await?
-                .pop();
+            let last = self.store().newest_run(&org.name, &task.id).await?;
             // Another worker may know the org by another name.
             let is_taken = self
                 .others_runs

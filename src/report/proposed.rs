@@ -59,7 +59,7 @@ impl ShownPullRequest {
             base: pull.route.base.name.clone(),
             summary: pull.summary(),
             rounds: pull.rounds,
-            needs_a_person: pull.call_for_a_person.clone(),
+            needs_a_person: pull.needs_a_person.clone(),
             checks: status
                 .map(|status| status.ci.checks.clone())
                 .unwrap_or_default(),

@@ -25,7 +25,7 @@ pub struct Explanation {
 }
 
 pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Result<Explanation> {
-    let last_run = last_run_of(situation, org, task).await?;
+    let last_run = situation.store().newest_run(&org.name, &task.id).await?;
     let mut lines = vec![format!(
         "Task {} of {}, \"{}\", is {}.",
         task.id,
@@ -46,7 +46,7 @@ pub async fn of_task(situation: &Situation<'_>, org: &Org, task: &Task) -> Resul
 
 /// The first line says what happens to the task next. Any further lines say what may prevent that.
 pub async fn prospect(situation: &Situation<'_>, org: &Org, task: &Task) -> Result<Vec<String>> {
-    let last_run = last_run_of(situation, org, task).await?;
+    let last_run = situation.store().newest_run(&org.name, &task.id).await?;
     if let Some(run) = last_run.filter(|run| run.phase != Phase::Closed) {
         return open_run(situation, &run).await;
     }
@@ -67,7 +67,7 @@ pub async fn prospect(situation: &Situation<'_>, org: &Org, task: &Task) -> Resu
             [line]
                 .into_iter()
                 .chain(
-                    pull.call_for_a_person
+                    pull.needs_a_person
                         .iter()
                         .map(|reason| format!("It needs a person: {reason}.")),
                 )
@@ -94,13 +94,6 @@ pub async fn prospect(situation: &Situation<'_>, org: &Org, task: &Task) -> Resu
         Stage::Done => "It will not run unless it is released again.".to_owned(),
     };
     Ok(vec![line])
-}
-
-async fn last_run_of(situation: &Situation<'_>, org: &Org, task: &Task) -> Result<Option<Run>> {
-    let runs = situation
-        .store()
-        .runs_of(Some(&org.name), Kind::Task, &task.id, 1);
-    Ok(runs.await?.pop())
 }
 
 pub async fn of_job(situation: &Situation<'_>, job: &Job) -> Result<Explanation> {

@@ -42,7 +42,7 @@ pub(super) async fn check_context<'a>(
     tell: Tell<'a>,
 ) -> Result<CheckContext<'a>> {
     let changes = &ticket.changes;
-    let checkout = changes.open(&changes.top_of(part)?).await?;
+    let checkout = changes.checkout_of(part).await?;
     let task = ticket.task.id.clone();
     let announce = Box::new(move |what: &str| tell(&format!("Running {what} for task {task}.")));
     let workplace = changes.folder_of(part)?;
@@ -116,7 +116,7 @@ async fn check_one(
     let mut phrases = assessment::of_checks(&verified.results);
     match hooks {
         HookVerdict::Passed => {}
-        HookVerdict::Formatted(_) => phrases.push("the git hooks change its files".to_owned()),
+        HookVerdict::Formatted(_) => phrases.extend(hooks.refusal()),
         HookVerdict::Refused(_) => phrases.push("the git hooks failed".to_owned()),
     }
     say(&format!(

@@ -19,7 +19,7 @@ pub async fn open(ticket: &Ticket<'_>, command: &[String], tell: Tell<'_>) -> Re
         ticket.run_under_way().await?.is_none(),
         "task {} is being worked on; `agent-worker task logs {} -f` follows that",
         ticket.task.id,
-        ticket.word()
+        ticket.quoted_id()
     );
     let folder = ticket.folder().await?;
     let _hold = warm_up(ticket, &folder, tell).await?;
@@ -75,7 +75,7 @@ async fn warm_up(ticket: &Ticket<'_>, folder: &Path, tell: Tell<'_>) -> Result<O
             changes.save_edits(&change, &edits).await?;
         }
         let before = changes
-            .look(&change)
+            .snapshot_worktree(&change)
             .await?
             .context("its worktree is gone")?;
         let logs = tempfile::tempdir()?;

@@ -12,7 +12,7 @@ use crate::model::change::{Change, Rework};
 use crate::model::control::{Control, TaskAction};
 use crate::model::error::bad_input;
 use crate::model::ids::{ClaimKey, TaskId};
-use crate::model::run::{Kind, Run};
+use crate::model::run::Run;
 use crate::model::stack::landing_order;
 use crate::model::task::{Stage, Task};
 use crate::model::text::shell_word;
@@ -137,7 +137,7 @@ impl<'a> Ticket<'a> {
     }
 
     /// The task's id, shell-quoted for use in a suggested command.
-    pub fn word(&self) -> String {
+    pub fn quoted_id(&self) -> String {
         shell_word(&self.task.id)
     }
 
@@ -178,33 +178,24 @@ impl<'a> Ticket<'a> {
         operator::move_task(resources, self.org, &self.task, stage, comment).await
     }
 
-    /// The task's run that may still change files, on any worker.
     pub async fn run_under_way(&self) -> Result<Option<Run>> {
-        let mut runs = self.changes.store().all_open_runs().await?.into_iter();
-        Ok(runs.find(|run| run.claim_key == self.claim_key && run.is_under_way()))
+        self.changes.store().run_under_way(&self.claim_key).await
     }
 
     /// The task's last run that has ended, ignoring those with the outcome `NotStarted`.
     pub async fn last_run(&self) -> Result<Option<Run>> {
-        let runs = self
-            .changes
-            .store()
-            .sessions_of(&self.task.id, &self.claim_key, 1);
-        Ok(runs.await?.pop())
+        let store = self.changes.store();
+        store.last_session(&self.task.id, &self.claim_key).await
     }
 
     /// The task's newest run, whether or not it has ended.
     pub async fn newest_run(&self) -> Result<Run> {
         let id = &self.task.id;
-        let runs = self
-            .changes
-            .store()
-            .runs_of(Some(&self.org.name), Kind::Task, id, 1);
-        let newest = runs.await?.pop();
+        let newest = self.changes.store().newest_run(&self.org.name, id).await?;
         newest.with_context(|| {
             format!(
                 "task {id} has not run; `agent-worker why {}` says why",
-                self.word()
+                self.quoted_id()
             )
         })
     }
@@ -217,7 +208,7 @@ impl<'a> Ticket<'a> {
             run.folder().is_dir(),
             "{} is gone; `agent-worker task diff {}` prints the task's change",
             run.folder().display(),
-            self.word()
+            self.quoted_id()
         );
         Ok(run.folder().to_owned())
     }

@@ -211,7 +211,7 @@ pub async fn waiting(
 }
 
 /// A task in Review, as far as the store knows it.
-pub struct InLine {
+pub struct QueueEntry {
     pub task: KnownTask,
     pub last_run: Option<Run>,
     pub marks: Vec<Mark>,
@@ -221,8 +221,8 @@ pub struct InLine {
 
 /// The first tasks in Review of all orgs, ordered as by [`waiting`]. It queries neither a tracker
 /// nor git, so it knows only the conflicts that each task's last run found.
-pub async fn line(resources: &Resources) -> Result<Vec<InLine>> {
-    let mut line = Vec::new();
+pub async fn queue(resources: &Resources) -> Result<Vec<QueueEntry>> {
+    let mut queue = Vec::new();
     for org in &resources.config.orgs {
         let tracker = resources.tracker(org);
         let mut found = Vec::new();
@@ -261,7 +261,7 @@ pub async fn line(resources: &Resources) -> Result<Vec<InLine>> {
         }
         propagate_care(&in_order, &mut cares);
         for ((task, last_run, marks, stat), care) in of_org.into_iter().zip(cares) {
-            line.push(InLine {
+            queue.push(QueueEntry {
                 task,
                 last_run,
                 marks,
@@ -270,8 +270,8 @@ pub async fn line(resources: &Resources) -> Result<Vec<InLine>> {
             });
         }
     }
-    line.sort_by_key(|task| task.care);
-    Ok(line)
+    queue.sort_by_key(|task| task.care);
+    Ok(queue)
 }
 
 fn care(last_run: Option<&Run>, marks: &[Mark], outlook: Option<&Outlook>) -> Care {
@@ -288,7 +288,7 @@ async fn last_run(
     claim_key: &ClaimKey,
     change: &Change,
 ) -> Result<Option<Run>> {
-    let last = store.sessions_of(task, claim_key, 1).await?.pop();
+    let last = store.last_session(task, claim_key).await?;
     Ok(last.map(|run| run.as_of(change)))
 }
 

@@ -23,7 +23,7 @@ pub struct FinishedWork {
     /// The tree of the checkout, if the run worked in place.
     pub in_place: Option<ObjectId>,
     /// The files written in the run's worktree that its snapshot does not include.
-    pub unheld: Vec<RawPath>,
+    pub written_outside_tree: Vec<RawPath>,
 }
 
 /// Runs the checks, and adds their results and the hosts that they requested to the inspection.
@@ -57,7 +57,11 @@ pub async fn run(
         hosts.add(traffic);
     }
 
-    let mut outside: Vec<String> = work.unheld.iter().map(|path| lossy(path)).collect();
+    let mut outside: Vec<String> = work
+        .written_outside_tree
+        .iter()
+        .map(|path| lossy(path))
+        .collect();
     if let Some(worktree) =
         worktree.filter(|_| verified.outcomes.iter().any(|outcome| outcome.has_failed()))
     {
@@ -91,7 +95,7 @@ async fn in_check_worktree(
 ) -> Result<(Verified, Traffic)> {
     let changes = context.changes()?;
     let opened = async {
-        let checkout = changes.open(&changes.top_of(part)?).await?;
+        let checkout = changes.checkout_of(part).await?;
         let trees = Trees::of(&checkout, part).await?;
         let config = match git_config {
             Some(config) => config,

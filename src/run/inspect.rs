@@ -100,12 +100,12 @@ async fn examine(context: &RunContext<'_>, run: &Run) -> Result<FinishedWork> {
         .iter()
         .flatten()
         .find(|comparison| comparison.is_own);
-    let mut unheld = Vec::new();
+    let mut written_outside_tree = Vec::new();
     if let (Some(worktree), Some(own)) = (&worktree, own) {
         let written = worktree
             .written_outside_tree(&own.repository, &own.end.tree)
             .await;
-        unheld.extend(written.iter().flatten().cloned());
+        written_outside_tree.extend(written.iter().flatten().cloned());
         inspector.name_ignored(written);
     }
     let mut change = None;
@@ -113,7 +113,7 @@ async fn examine(context: &RunContext<'_>, run: &Run) -> Result<FinishedWork> {
         let round = Round {
             run,
             comparisons: &comparisons,
-            unheld: &unheld,
+            written_outside_tree: &written_outside_tree,
         };
         change = record::revision(context, &round, &mut inspector.found).await?;
     }
@@ -130,7 +130,7 @@ async fn examine(context: &RunContext<'_>, run: &Run) -> Result<FinishedWork> {
         in_place: own
             .filter(|_| worktree.is_none())
             .map(|own| own.end.tree.clone()),
-        unheld,
+        written_outside_tree,
     })
 }
 

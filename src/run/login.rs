@@ -7,21 +7,18 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::Result;
-use jiff::Timestamp;
 use tokio::time::sleep;
 
 use super::context::RunContext;
 use super::plan;
 use crate::claude::install::find_claude;
+use crate::claude::probe::{AUTH_STATUS, is_login_due_for_a_refresh};
 use crate::model::run::Run;
 use crate::process::child::Spec;
 use crate::process::environment::Environment;
 use crate::process::folder::ChildFolder;
 use crate::process::parent::WaitContext;
-use crate::process::sandbox::login;
 
-/// `claude auth status` refreshes a login that expires within this time, and calls no model.
-const REFRESH_WINDOW: Duration = Duration::from_secs(280);
 const TIME_LIMIT: Duration = Duration::from_mins(2);
 const INTERVAL: Duration = Duration::from_secs(5);
 const PAUSE_AFTER_A_TRY: Duration = Duration::from_secs(30);
@@ -52,10 +49,7 @@ pub async fn keep_fresh(context: &RunContext<'_>, run: &Run, attempt: &ChildFold
 
 /// Returns whether a refresh was due. If it fails, the session's login is rejected and a probe finds out why.
 pub async fn refresh_if_due(context: &RunContext<'_>, run: &Run, file: &Path) -> bool {
-    let expires_at =
-        login::read(file).and_then(|login| login["claudeAiOauth"]["expiresAt"].as_i64());
-    let is_due =
-        expires_at.is_some_and(|time| time <= (Timestamp::now() + REFRESH_WINDOW).as_millisecond());
+    let is_due = is_login_due_for_a_refresh(file);
     if is_due && let Err(error) = refresh(context, run).await {
         tracing::warn!("the login was not refreshed: {error:#}");
     }
@@ -72,12 +66,8 @@ async fn refresh(context: &RunContext<'_>, run: &Run) -> Result<()> {
     }
     let environment = environment(context, run);
     let claude = find_claude(context.config(), &environment).map_err(anyhow::Error::msg)?;
-    let argv = [
-        &claude.to_string_lossy(),
-        "--setting-sources=",
-        "auth",
-        "status",
-    ];
-    let spec = Spec::new(argv.map(str::to_owned).into(), Path::new("/"), TIME_LIMIT);
+    let mut argv = vec![claude.to_string_lossy().into_owned()];
+    argv.extend(AUTH_STATUS.map(str::to_owned));
+    let spec = Spec::new(argv, Path::new("/"), TIME_LIMIT);
     child.run(&id, &spec, &environment, &parent).await.map(drop)
 }

@@ -14,7 +14,6 @@ use crate::git::snapshot::Snapshot;
 use crate::git::{Repository, lossy};
 use crate::model::ids::ObjectId;
 use crate::model::run::{Flag, Run};
-use crate::model::stack::{StackHistory, Upper};
 use crate::model::terms::OthersWork;
 use crate::model::text::{shell_word, some_of};
 use crate::verify::inspection::Inspection;
@@ -72,7 +71,7 @@ async fn note_all(context: &RunContext<'_>, run: &Run) -> Result<()> {
         }
         let others = others_tree(context, run, &repository, &start).await?;
         let mut work = repository.others_work(&start, &others).await?;
-        work.below = files_below(context, run, &repository).await?;
+        work.below = files_of_lower_changes(context, run, &repository).await?;
         all.push(work);
     }
     if let Some(worktree) = &worktree {
@@ -122,7 +121,7 @@ async fn others_tree(
 }
 
 /// The files in this checkout that the tasks below this one in the stack have changed.
-async fn files_below(
+async fn files_of_lower_changes(
     context: &RunContext<'_>,
     run: &Run,
     repository: &Repository,
@@ -133,11 +132,7 @@ async fn files_below(
         .await?
         .unwrap_or_default();
     let mut files = Vec::new();
-    for lower in context
-        .store()
-        .below(Upper::Change(&change), &mut StackHistory::default())
-        .await?
-    {
+    for lower in context.store().below_change(&change).await? {
         if let Some(part) = context.changes()?.work_in(lower.parts(), repository.top()) {
             let edits = repository.edits_between(&part.start, &part.result).await?;
             files.extend(edits.keys().map(|path| lossy(path)));

@@ -256,9 +256,8 @@ async fn last_run_and_comments(
 ) -> Result<(Option<Run>, Vec<Comment>)> {
     let last = context
         .store()
-        .sessions_of(&run.task(), &run.claim_key, 1)
-        .await?
-        .pop();
+        .last_session(&run.task(), &run.claim_key)
+        .await?;
     // Most first runs have no comments, so skip the request for them.
     let may_have_comments = last.is_some()
         || context.tracker()?.is_a_thread()

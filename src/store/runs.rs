@@ -277,6 +277,17 @@ impl Store {
         .await
     }
 
+    /// A task's newest run, whether or not it has ended.
+    pub async fn newest_run(&self, org: &str, task: &TaskId) -> Result<Option<Run>> {
+        Ok(self.runs_of(Some(org), Kind::Task, task, 1).await?.pop())
+    }
+
+    /// A task's run that may still change files, on any worker.
+    pub async fn run_under_way(&self, claim_key: &ClaimKey) -> Result<Option<Run>> {
+        let mut runs = self.all_open_runs().await?.into_iter();
+        Ok(runs.find(|run| run.claim_key == *claim_key && run.is_under_way()))
+    }
+
     /// When this worker's runs spent money, and how many dollars count against the budget. Newest first.
     pub async fn spending(&self, since: Timestamp) -> Result<Vec<(Timestamp, f64)>> {
         #[derive(Deserialize)]
@@ -318,6 +329,11 @@ impl Store {
             limit,
         ))
         .await
+    }
+
+    /// A task's last run that had a session and has ended.
+    pub async fn last_session(&self, task: &TaskId, claim_key: &ClaimKey) -> Result<Option<Run>> {
+        Ok(self.sessions_of(task, claim_key, 1).await?.pop())
     }
 
     pub async fn run(&self, id: &str) -> Result<Option<Run>> {

@@ -9,15 +9,15 @@ use jiff::Timestamp;
 use serde_json::Value;
 
 use super::snapshots;
-use crate::change::{Changes, add_round, settle};
+use crate::change::{Changes, add_round, finalize_part};
 use crate::claude::folder::RunFolder;
 use crate::config::Config;
 use crate::config::job::load_file;
-use crate::files::{entries, read_json, remove_folder, write_json};
+use crate::files::{changed_at, entries, files_below, read_json, remove_folder, write_json};
 use crate::git::archive::Holder;
 use crate::git::merge::Difference;
 use crate::git::snapshot::Snapshot;
-use crate::git::worktree::{Saving, Worktree, changed_at, files_below, is_build_output};
+use crate::git::worktree::{Saving, Worktree, is_build_output};
 use crate::git::{RawPath, Repository, lossy};
 use crate::model::change::{Cause, Change, Event, Part};
 use crate::model::ids::TaskId;
@@ -128,7 +128,7 @@ async fn leave_out_copied_files(changes: &Changes<'_>, mut change: Change) -> Re
         .await?;
     part.left_out.extend(held.keys().map(|path| lossy(path)));
     part.commits.clear();
-    settle(&checkout, &change, &mut part).await?;
+    finalize_part(&checkout, &change, &mut part).await?;
     let run = change.run().map(str::to_owned);
     changes
         .revise_own_part(&mut change, Cause::Setup, part, run)
@@ -294,7 +294,7 @@ async fn make_change(changes: &Changes<'_>, task: &TaskId) -> Result<()> {
     let mut part = Part::new(origin, branch, start.commit(), start.tree);
     part.is_in_place = last.record.worktree.is_none();
 
-    let mut revision = changes.draft(None, Cause::Start);
+    let mut revision = changes.next_revision(None, Cause::Start);
     for run in runs.iter().filter(|run| run.attempts.inspected) {
         let Some(diff) = &run.record.diff else {
             continue;
@@ -326,7 +326,7 @@ async fn make_change(changes: &Changes<'_>, task: &TaskId) -> Result<()> {
         &first.claim_key,
         first.started_at,
     );
-    settle(&checkout, &change, &mut part).await?;
+    finalize_part(&checkout, &change, &mut part).await?;
     revision.parts = vec![part];
     changes.apply(&mut change, [Event::Revised(revision)]).await
 }

@@ -8,9 +8,8 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use crate::files::{create_folder, read_json, write_atomically};
+use crate::files::{create_folder, files_below, read_json, write_atomically};
 use crate::git::snapshot::{Snapshot, index_entries};
-use crate::git::worktree::files_below;
 use crate::git::{RawPath, Repository};
 use crate::model::ids::ObjectId;
 

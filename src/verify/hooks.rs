@@ -171,6 +171,7 @@ impl CheckRunner<'_> {
             .renew(&draft.tree, parent, Head::Staged { hooks })
             .await?;
         let mut environment = self.context.environment.clone();
+        // A sandbox lets in the variables that are set, and not those that are only inherited.
         for name in FOR_HOOKS {
             if let Some(value) = self.context.environment.get(name) {
                 environment.set(name, value);

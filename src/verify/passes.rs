@@ -35,7 +35,7 @@ impl CachedPass {
         )
     }
 
-    pub fn recall(&self) -> Option<CheckOutcome> {
+    pub fn get(&self) -> Option<CheckOutcome> {
         let Stored { report } = read_json(&self.0).ok()??;
         Some(CheckOutcome {
             report,
@@ -43,7 +43,7 @@ impl CachedPass {
         })
     }
 
-    pub fn note(&self, outcome: &CheckOutcome) {
+    pub fn put(&self, outcome: &CheckOutcome) {
         let folder = self.0.parent().unwrap_or(&self.0);
         fs::remove_file(&self.0).ok();
         if outcome.has_passed()

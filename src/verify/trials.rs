@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 
-use super::evidence::{CheckEvidence, CheckOutcome, fails_by_chance};
+use super::evidence::{CheckEvidence, CheckOutcome, looks_flaky};
 use super::passes::CachedPass;
 use super::runner::CheckRunner;
 use super::test_files::{Classifier, Split};
@@ -221,7 +221,7 @@ impl CheckRunner<'_> {
             }
             // Cache a pass: once this tree has landed, the next tasks start from it.
             self.pass(&trees.result, index)?
-                .note(evidence.on_the_revision());
+                .put(evidence.on_the_revision());
         }
         Ok(all)
     }
@@ -257,9 +257,9 @@ impl CheckRunner<'_> {
                     checkout.edited_tree(result, &split.old_tests).await?
                 }
             };
-            let recalled = self.pass(&tree, index)?.recall();
-            is_start_recalled |= recalled.is_some() && tree == *start;
-            let outcome = match (recalled, trial) {
+            let cached = self.pass(&tree, index)?.get();
+            is_start_recalled |= cached.is_some() && tree == *start;
+            let outcome = match (cached, trial) {
                 (Some(outcome), _) => outcome,
                 (None, Trial::OldTestsAgain) => {
                     let first = &evidence.trials[&Trial::OldTests];
@@ -295,7 +295,7 @@ impl CheckRunner<'_> {
         loop {
             let outcome = self.run_trial(trial, tree, trees, index).await?;
             runs.push(outcome.clone());
-            if !fails_by_chance(&runs) {
+            if !looks_flaky(&runs) {
                 return Ok(outcome);
             }
         }
@@ -326,7 +326,7 @@ impl CheckRunner<'_> {
             trial.worded()
         ));
         let outcome = self.check(&checks[index], &log).await?;
-        self.pass(tree, index)?.note(&outcome);
+        self.pass(tree, index)?.put(&outcome);
         kill_point::pass();
         Ok(outcome)
     }

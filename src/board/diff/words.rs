@@ -9,6 +9,7 @@ use similar::{Algorithm, DiffTag, capture_diff_slices_deadline, diff_ratio};
 
 use super::rows::DiffRow;
 use crate::model::patch::LineKind;
+use crate::model::text::pattern;
 
 /// Lines less similar than this count as unrelated, since marking their differences would only be noise.
 const MIN_SIMILARITY: f32 = 0.5;
@@ -19,8 +20,7 @@ const MAX_LINE_BYTES: usize = 1000;
 /// The time allowed for one piece of a file. Lines not reached by then get no marks.
 const TIME_LIMIT: Duration = Duration::from_millis(250);
 
-static TOKEN: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"\w+|\s+|.").expect("the pattern is valid"));
+static TOKEN: LazyLock<Regex> = LazyLock::new(|| pattern(r"\w+|\s+|."));
 
 /// Ranges of bytes in a row's text, in order.
 pub type Marks = Vec<Range<usize>>;

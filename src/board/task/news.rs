@@ -10,7 +10,7 @@ use crate::board::parts::task_address;
 use crate::board::visit::Visit;
 use crate::board::{address, live};
 use crate::model::ids::TaskId;
-use crate::model::run::{Kind, Run};
+use crate::model::run::Run;
 use crate::model::task::Stage;
 use crate::report::situation::Situation;
 
@@ -43,22 +43,14 @@ impl Shown {
     pub async fn news(&self, visit: &Visit) -> Result<Markup> {
         let resources = &visit.resources;
         let claim_key = resources.tracker(visit.org(&self.org)?).claim_key(&self.id);
-        let last_run = resources
-            .store
-            .sessions_of(&self.id, &claim_key, 1)
-            .await?
-            .pop();
+        let last_run = resources.store.last_session(&self.id, &claim_key).await?;
         let stage = resources
             .store
             .known_stage(&self.org, &self.id)
             .await?
             .unwrap_or(self.stage);
         let has_run_again = last_run.is_some_and(|run| run.id != self.run);
-        let newest = resources
-            .store
-            .runs_of(Some(&self.org), Kind::Task, &self.id, 1)
-            .await?
-            .pop();
+        let newest = resources.store.newest_run(&self.org, &self.id).await?;
         let under_way = newest.filter(Run::is_under_way);
         let banner = html! {
             @if has_run_again || stage != self.stage {

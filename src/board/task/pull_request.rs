@@ -28,7 +28,7 @@ fn section(pull: &PullRequest) -> Markup {
             h2 { "Pull request" }
             p { (link(&pull.name(), &pull.name())) " into " code { (name(&pull.route.base.name)) } }
             p.muted { (name(&pull.summary())) }
-            @if let Some(reason) = &pull.call_for_a_person { p.callout.warn { (with_code(reason)) } }
+            @if let Some(reason) = &pull.needs_a_person { p.callout.warn { (with_code(reason)) } }
             ul.list {
                 @for check in checks {
                     li.row {

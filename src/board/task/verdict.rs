@@ -49,15 +49,15 @@ impl Review<'_> {
     pub(super) async fn heading(&self) -> Result<Markup> {
         let resources = &self.visit.resources;
         let Ticket { org, task, .. } = &self.ticket;
-        let line = match task.status {
-            Stage::Review => waiting::line(resources).await?,
+        let queue = match task.status {
+            Stage::Review => waiting::queue(resources).await?,
             _ => Vec::new(),
         };
-        let position = line
+        let position = queue
             .iter()
             .position(|other| other.task.org == org.name && other.task.id == task.id);
         let step = |to: Option<usize>, key: &str, label: &str| {
-            let other = to.and_then(|to| line.get(to)).map(|other| &other.task);
+            let other = to.and_then(|to| queue.get(to)).map(|other| &other.task);
             html! { @if let Some(other) = other { a href=(task_address(&other.org, &other.id)) data-key=(key) { (label) } } }
         };
         Ok(html! {
@@ -66,10 +66,10 @@ impl Review<'_> {
                     h1 { (name(&task.title)) }
                     p.meta { (fate_pill(task.status, self.fate())) span.muted { (task_name(&resources.config, &org.name, &task.id)) } }
                 }
-                @if let Some(position) = position.filter(|_| line.len() > 1) {
+                @if let Some(position) = position.filter(|_| queue.len() > 1) {
                     nav.pager aria-label="Tasks to review" {
                         (step(position.checked_sub(1), "p", "Previous"))
-                        span.muted { (position + 1) " of " (line.len()) }
+                        span.muted { (position + 1) " of " (queue.len()) }
                         (step(Some(position + 1), "n", "Next"))
                     }
                 }

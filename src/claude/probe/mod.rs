@@ -26,6 +26,11 @@ use crate::process::folder::ChildFolder;
 use crate::process::helper::Helper;
 use crate::process::parent::WaitContext;
 
+/// It calls no model. It skips the settings files, since a real session blanks any API key that they set.
+pub const AUTH_STATUS: [&str; 3] = ["--setting-sources=", "auth", "status"];
+/// [`AUTH_STATUS`] refreshes a login that expires within this time.
+const REFRESH_WINDOW: Duration = Duration::from_secs(280);
+
 const TIME_LIMIT: Duration = Duration::from_secs(20);
 const MAX_ANSWER_BYTES: u64 = 1 << 20;
 const TINY_SESSION: &str = "-p --output-format stream-json --verbose --max-turns 1 --tools= \
@@ -61,8 +66,7 @@ impl Probe<'_> {
     }
 
     pub async fn login(&self) -> Result<Login> {
-        // Skip the settings files: a real session blanks any API key that they set.
-        login(&self.ask(&["--setting-sources=", "auth", "status"]).await?)
+        login(&self.ask(&AUTH_STATUS).await?)
     }
 
     /// One turn with no tools. Nothing less proves that a login is valid.
@@ -199,6 +203,13 @@ fn mark_of(
     let mut hasher = SipHasher13::new();
     (changed_at, token, variables).hash(&mut hasher);
     hasher.finish() as u32
+}
+
+pub fn is_login_due_for_a_refresh(file: &Path) -> bool {
+    let stored = crate::process::sandbox::login::read(file);
+    let expires_at = stored.and_then(|login| login["claudeAiOauth"]["expiresAt"].as_i64());
+    let soon = jiff::Timestamp::now() + REFRESH_WINDOW;
+    expires_at.is_some_and(|time| time <= soon.as_millisecond())
 }
 
 #[cfg(test)]

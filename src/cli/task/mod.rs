@@ -421,10 +421,7 @@ async fn show(globals: &Globals, choice: &TaskChoice, format: &Format) -> Result
                 "Pull request",
                 format!("{} ({})", pull.name(), pull.summary()),
             ),
-            (
-                "Needs you",
-                pull.call_for_a_person.clone().unwrap_or_default(),
-            ),
+            ("Needs you", pull.needs_a_person.clone().unwrap_or_default()),
         ])?;
     }
     output::fields(runs.iter().map(|run| {

@@ -11,7 +11,7 @@ use crate::cli::output::{self, note, say};
 use crate::cli::review::step;
 use crate::config::Org;
 use crate::model::ids::TaskId;
-use crate::model::run::{Kind, Phase};
+use crate::model::run::Phase;
 use crate::model::task::Stage;
 use crate::model::text::shell_word;
 use crate::process::environment::Environment;
@@ -27,7 +27,7 @@ const POLL: Duration = Duration::from_millis(500);
 
 /// Prints the steps of the task, if it is a plan.
 pub async fn show(changes: &Changes<'_>, id: &TaskId) -> Result<()> {
-    let claim_key = changes.resources.tracker(changes.org).claim_key(id);
+    let claim_key = changes.tracker().claim_key(id);
     if !changes.store().is_a_plan(&claim_key).await? {
         return Ok(());
     }
@@ -101,11 +101,7 @@ async fn wait_for_run(resources: &Resources, org: &Org, id: &TaskId) -> Result<(
     );
     loop {
         let situation = Situation::read(resources).await?;
-        let newest = resources
-            .store
-            .runs_of(Some(&org.name), Kind::Task, id, 1)
-            .await?
-            .pop();
+        let newest = resources.store.newest_run(&org.name, id).await?;
         let is_at_work =
             newest.is_some_and(|run| run.phase != Phase::Closed && run.phase != Phase::Waiting);
         if !is_at_work {

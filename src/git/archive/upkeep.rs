@@ -10,9 +10,8 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 
 use super::{Archive, DOUBTFUL, KEPT};
-use crate::files::{create_folder, entries, write_plain};
+use crate::files::{create_folder, entries, files_below, write_plain};
 use crate::git::Git;
-use crate::git::worktree::files_below;
 use crate::process::environment::Environment;
 use crate::process::parent::WaitContext;
 

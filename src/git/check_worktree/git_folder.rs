@@ -89,16 +89,16 @@ impl GitFolder {
     }
 
     /// The object folders that this repository reads: the checkout's, and the checkout's alternates.
-    fn lenders(&self) -> Vec<PathBuf> {
+    fn object_folders(&self) -> Vec<PathBuf> {
         let objects = self.checkout.common_folder.join("objects");
-        let mut lenders = git_folders::alternates_of(&objects);
-        lenders.insert(0, objects);
-        lenders
+        let mut object_folders = git_folders::alternates_of(&objects);
+        object_folders.insert(0, objects);
+        object_folders
     }
 
     pub fn borrowed(&self) -> Vec<PathBuf> {
         let targets = self.links().into_iter().map(|(_, target)| target);
-        targets.chain(self.lenders()).collect()
+        targets.chain(self.object_folders()).collect()
     }
 
     pub async fn renew(&self, tree: &ObjectId, parent: &Commit, head: Head<'_>) -> Result<()> {

@@ -48,7 +48,7 @@ pub struct GitFolders {
     /// The git folder that holds the objects, refs and config. It differs from `own` only for a linked worktree.
     pub common: PathBuf,
     /// The repository's alternates: the folders from which it borrows objects.
-    lenders: Vec<PathBuf>,
+    alternates: Vec<PathBuf>,
 }
 
 impl GitFolders {
@@ -71,22 +71,22 @@ impl GitFolders {
         if !may_be_shown {
             return Ok(None);
         }
-        let mut lenders = Vec::new();
+        let mut alternates = Vec::new();
         if is_owners {
-            lenders = alternates_of(&common.join("objects"));
+            alternates = alternates_of(&common.join("objects"));
         }
         Ok(Some(Self {
             entry,
             own,
             common,
-            lenders,
+            alternates,
         }))
     }
 
     pub fn show(&self, mount_plan: &mut MountPlan) {
         for path in [&self.entry, &self.own, &self.common]
             .into_iter()
-            .chain(&self.lenders)
+            .chain(&self.alternates)
         {
             mount_plan.show(path);
         }

@@ -11,9 +11,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
 use super::Worktree;
-use super::written::files_below;
 use crate::files::untrusted::is_free_of_links;
-use crate::files::{read_json, remove_folder, write_json, write_plain};
+use crate::files::{files_below, read_json, remove_folder, write_json, write_plain};
 use crate::git::{Git, Repository, fields, os};
 use crate::process::helper::Cancelled;
 

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::caches::Caches;
 pub use self::retire::{Retired, Saving};
-pub use self::written::{changed_at, files_below, is_build_output};
+pub use self::written::is_build_output;
 use super::archive::Holder;
 use super::sandbox::git_folders::locate;
 use super::sandbox::trust;

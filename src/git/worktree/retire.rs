@@ -6,10 +6,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 
-use super::written::{changed_at, files_below};
 use super::{Worktree, folder_name, unused_patch_path};
 use crate::config::state::StateDir;
-use crate::files::{create_folder, read_json, remove_folder, write_json};
+use crate::files::{changed_at, create_folder, files_below, read_json, remove_folder, write_json};
 use crate::git::archive::Archive;
 use crate::git::merge::Difference;
 use crate::git::snapshot::Snapshot;

@@ -5,7 +5,6 @@
 //! ctime of its files alone, so `end_setup` also records the existing folders.
 
 use std::collections::BTreeSet;
-use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -13,7 +12,7 @@ use anyhow::{Context, Result};
 use walkdir::{DirEntry, WalkDir};
 
 use super::Worktree;
-use crate::files::{read_json, write_json, write_plain};
+use crate::files::{changed_at, files_below, read_json, write_json, write_plain};
 use crate::git::{RawPath, Repository, fields, os};
 use crate::model::ids::ObjectId;
 
@@ -26,11 +25,6 @@ pub fn is_build_output(folder: &Path) -> bool {
         || ["CACHEDIR.TAG", "pyvenv.cfg"]
             .iter()
             .any(|tag| folder.join(tag).is_file())
-}
-
-/// A file's ctime, in seconds and nanoseconds.
-pub fn changed_at(file: &Metadata) -> (i64, i64) {
-    (file.ctime(), file.ctime_nsec())
 }
 
 /// The path and inode of each folder, which together reveal a move.
@@ -194,18 +188,4 @@ impl Repository {
         }
         Ok(filtered)
     }
-}
-
-/// Walks the files below `top`, skipping the folders for which `skips` returns true. Symlinks count as files.
-pub fn files_below<Skips: Fn(&Path) -> bool>(
-    top: &Path,
-    skips: Skips,
-) -> impl Iterator<Item = Result<DirEntry, walkdir::Error>> + use<Skips> {
-    let is_wanted = move |entry: &DirEntry| {
-        entry.depth() == 0 || !entry.file_type().is_dir() || !skips(entry.path())
-    };
-    let entries = WalkDir::new(PathBuf::from(top))
-        .into_iter()
-        .filter_entry(is_wanted);
-    entries.filter(|entry| !entry.as_ref().is_ok_and(|entry| entry.file_type().is_dir()))
 }

@@ -273,11 +273,17 @@ impl Change {
     pub fn require_work_in_progress(&self) -> Result<(), Impossible> {
         match self.state {
             State::Accepted | State::Discarded => Err(self.state_error()),
-            _ if self.is_pruned => Err(Impossible::Pruned {
-                task: self.task.clone(),
-            }),
-            State::Open | State::Proposed | State::Closed | State::Rejected => Ok(()),
+            State::Open | State::Proposed | State::Closed | State::Rejected => self.require_kept(),
         }
+    }
+
+    pub fn require_kept(&self) -> Result<(), Impossible> {
+        if !self.is_pruned {
+            return Ok(());
+        }
+        Err(Impossible::Pruned {
+            task: self.task.clone(),
+        })
     }
 
     pub fn require_newest(&self, revision: &str) -> Result<(), Impossible> {

@@ -434,6 +434,11 @@ impl Change {
         self.hook_refusal.as_deref()
     }
 
+    /// Whether it has work, and a landing for each part of that.
+    pub fn has_all_landings(&self) -> bool {
+        !self.is_empty() && self.work().all(|part| self.landing_of(part).is_some())
+    }
+
     pub fn landing_of(&self, part: &Part) -> Option<&Landing> {
         self.landings.get(&part.origin.top)
     }

@@ -30,7 +30,7 @@ pub struct PullRequest {
     /// Whether it has reached the trunk or was closed.
     pub has_ended: bool,
     /// Why a person has to act, if one has to.
-    pub call_for_a_person: Option<String>,
+    pub needs_a_person: Option<String>,
     /// How many sessions it has started by itself.
     pub rounds: u32,
     /// Set from the moment that a round is counted until its run begins. It is the id of the task's last run
@@ -117,7 +117,7 @@ impl PullRequest {
             status: None,
             merged_as: None,
             has_ended: false,
-            call_for_a_person: None,
+            needs_a_person: None,
             rounds: 0,
             round_after: None,
             told_of_head: None,
@@ -191,7 +191,7 @@ impl PullRequest {
         let failed = self.status.iter().filter(|status| status.has_failed());
         self.told_of_head = failed.map(|status| status.head.clone()).next();
         self.round_after = None;
-        self.call_for_a_person = None;
+        self.needs_a_person = None;
         self.sent = sent;
     }
 
@@ -205,7 +205,7 @@ impl PullRequest {
         let ids = self.exchanges.iter().map(|exchange| &exchange.comment.id);
         self.settled.extend(ids.cloned());
         self.message = None;
-        self.call_for_a_person = None;
+        self.needs_a_person = None;
         self.sent = sent;
     }
 }

@@ -250,11 +250,7 @@ impl<'a> Queue<'a> {
         if self.org.is_local() {
             return Ok(None);
         }
-        let newest = self
-            .store()
-            .runs_of(Some(&self.org.name), Kind::Task, &task.id, 1)
-            .await?
-            .pop();
+        let newest = self.store().newest_run(&self.org.name, &task.id).await?;
         let refused =
             newest.filter(|run| run.attempts.count == 0 && run.flags.contains(&Flag::Undelivered));
         let recent = refused.filter(|run| {

@@ -18,9 +18,9 @@ use crate::model::ids::ObjectId;
 use crate::model::text::some_of;
 use crate::review::decision::ensure_no_run_in;
 
-/// The planned update of one line's branch. Nothing changes until it is carried out.
+/// The planned update of one branch. Nothing changes until it is carried out.
 pub struct Advance<'a> {
-    line: &'a BranchPlan,
+    target: &'a BranchPlan,
     checkout: Option<CheckoutUpdate>,
 }
 
@@ -35,42 +35,39 @@ struct BranchUpdate {
     to: ObjectId,
 }
 
-/// Plans the update of `line`. Fails if it would overwrite the person's uncommitted work.
+/// Plans the update of `target`. Fails if it would overwrite the person's uncommitted work.
 pub async fn prepare<'a>(
-    line: &'a BranchPlan,
+    target: &'a BranchPlan,
     candidates: &[Candidate<'_>],
 ) -> Result<Advance<'a>> {
-    let advance = plan(line, candidates).await;
-    advance.with_context(|| format!("nothing has landed on {}", line.branch))
+    let advance = plan(target, candidates).await;
+    advance.with_context(|| format!("nothing has landed on {}", target.branch))
 }
 
 /// As [`prepare`], with an error that suits a forecast.
-pub async fn plan<'a>(line: &'a BranchPlan, candidates: &[Candidate<'_>]) -> Result<Advance<'a>> {
+pub async fn plan<'a>(target: &'a BranchPlan, candidates: &[Candidate<'_>]) -> Result<Advance<'a>> {
     let mut advance = Advance {
-        line,
+        target,
         checkout: None,
     };
-    let Some(first) = line
+    let Some(first) = target
         .entries
         .first()
-        .filter(|_| !line.is_new && !line.is_remote)
+        .filter(|_| !target.is_new && !target.is_remote)
     else {
         return Ok(advance);
     };
     let prepared = async {
-        let tip = line
-            .repository
-            .commit(&format!("refs/heads/{}", line.branch))
-            .await?;
+        let tip = target.repository.branch_tip(&target.branch).await?;
         ensure!(
-            tip.as_ref() == Some(&line.tip),
+            tip.as_ref() == Some(&target.tip),
             "it has moved meanwhile; run this again"
         );
-        let Some(top) = line.repository.checkout_of(&line.branch).await? else {
+        let Some(top) = target.repository.checkout_of(&target.branch).await? else {
             return Ok(None);
         };
         let changes = &candidates[first.candidate].ticket.changes;
-        let update = CheckoutUpdate::plan(changes.open(&top).await?, line, candidates).await?;
+        let update = CheckoutUpdate::plan(changes.open(&top).await?, target, candidates).await?;
         if update.files.from != update.files.to {
             ensure_no_run_in(changes.resources, &top).await?;
         }
@@ -87,12 +84,12 @@ impl Advance<'_> {
             branch,
             tip,
             ..
-        } = self.line;
-        let head = self.line.head();
+        } = self.target;
+        let head = self.target.head();
         let moved = match &self.checkout {
-            _ if self.line.is_new => repository.set_branch(branch, None, head).await,
-            _ if *head == tip.id || self.line.is_remote => Ok(()),
-            Some(update) => update.carry_out(self.line).await,
+            _ if self.target.is_new => repository.set_branch(branch, None, head).await,
+            _ if *head == tip.id || self.target.is_remote => Ok(()),
+            Some(update) => update.carry_out(self.target).await,
             None => {
                 let moved = repository.fast_forward(branch, head).await;
                 moved.context("if it is being rebased or bisected, finish that first")
@@ -105,13 +102,13 @@ impl Advance<'_> {
 impl CheckoutUpdate {
     async fn plan(
         repository: Repository,
-        line: &BranchPlan,
+        target: &BranchPlan,
         candidates: &[Candidate<'_>],
     ) -> Result<Self> {
         repository.ensure_no_merge_is_under_way().await?;
         let landing = Difference {
-            from: &line.tip.tree,
-            to: &line.tree,
+            from: &target.tip.tree,
+            to: &target.tree,
         };
         let new = repository.edits_between(landing.from, landing.to).await?;
         let mut old = repository.edits_between(landing.to, landing.from).await?;
@@ -125,7 +122,7 @@ impl CheckoutUpdate {
         let on_disk = repository.as_on_disk(landing.from, &old).await?;
         let uncommitted = repository.edits_between(landing.from, &on_disk).await?;
 
-        let own = made_in_place(&repository, line, candidates, &on_disk).await?;
+        let own = made_in_place(&repository, target, candidates, &on_disk).await?;
 
         let has_missing_files = uncommitted.values().any(Option::is_none);
         let is_sparse = has_missing_files && repository.is_sparse().await?;
@@ -181,7 +178,7 @@ impl CheckoutUpdate {
         })
     }
 
-    async fn carry_out(&self, line: &BranchPlan) -> Result<()> {
+    async fn carry_out(&self, target: &BranchPlan) -> Result<()> {
         let Self {
             repository,
             files,
@@ -191,18 +188,18 @@ impl CheckoutUpdate {
         kill_point::pass();
         let rest = async {
             repository
-                .restage(&index.from, &index.to, &line.tree)
+                .restage(&index.from, &index.to, &target.tree)
                 .await?;
             kill_point::pass();
             repository
-                .set_branch(&line.branch, Some(&line.tip.id), line.head())
+                .set_branch(&target.branch, Some(&target.tip.id), target.head())
                 .await
         };
         let moved = rest.await;
         if moved.is_err() {
             // Roll back. If that fails too, the next accept picks up from the state that is left.
             repository
-                .restage(&index.to, &index.from, &line.tip.tree)
+                .restage(&index.to, &index.from, &target.tip.tree)
                 .await
                 .ok();
             repository.switch_files(&files.to, &files.from).await.ok();
@@ -215,20 +212,20 @@ impl CheckoutUpdate {
 /// changes. These files are never written, so they keep any other edits by their owner.
 async fn made_in_place(
     repository: &Repository,
-    line: &BranchPlan,
+    target: &BranchPlan,
     candidates: &[Candidate<'_>],
     on_disk: &ObjectId,
 ) -> Result<BTreeSet<RawPath>> {
     let is_in_place = |entry: &&PlanEntry| candidates[entry.candidate].part(entry).is_in_place;
     let (in_place, others): (Vec<&PlanEntry>, Vec<&PlanEntry>) =
-        line.entries.iter().partition(is_in_place);
+        target.entries.iter().partition(is_in_place);
     let mut paths = BTreeSet::new();
     if in_place.is_empty() {
         return Ok(paths);
     }
     let landing = Difference {
-        from: &line.tip.tree,
-        to: &line.tree,
+        from: &target.tip.tree,
+        to: &target.tree,
     };
     paths.extend(
         repository

@@ -20,22 +20,22 @@ use crate::verify::{CheckRunner, Trees};
 
 /// Creates the commits of every entry, and sets the entry's `landing`.
 pub async fn make<'a>(
-    lines: &mut [BranchPlan],
+    targets: &mut [BranchPlan],
     candidates: &mut [Candidate<'a>],
     request: &'a AcceptRequest,
     tell: Tell<'a>,
 ) -> Result<(), AcceptRefusal> {
-    let mut maker = Maker {
+    let mut committer = Committer {
         runner: None,
         request,
         tell,
     };
-    let made = maker.make_all(lines, candidates).await;
-    maker.finish_runner().await;
+    let made = committer.make_all(targets, candidates).await;
+    committer.finish_runner().await;
     made
 }
 
-struct Maker<'a> {
+struct Committer<'a> {
     /// The check runner and its log folder, reused for consecutive entries of one workplace.
     /// Otherwise a spare worktree would build from scratch for each entry.
     runner: Option<(CheckRunner<'a>, tempfile::TempDir)>,
@@ -43,40 +43,40 @@ struct Maker<'a> {
     tell: Tell<'a>,
 }
 
-impl<'a> Maker<'a> {
+impl<'a> Committer<'a> {
     async fn make_all(
         &mut self,
-        lines: &mut [BranchPlan],
+        targets: &mut [BranchPlan],
         candidates: &mut [Candidate<'a>],
     ) -> Result<(), AcceptRefusal> {
-        for at in 0..lines.len() {
-            let mut head = match lines[at].below {
+        for at in 0..targets.len() {
+            let mut head = match targets[at].below {
                 Some(below) => Commit {
-                    id: lines[below].head().clone(),
-                    tree: lines[below].tree.clone(),
+                    id: targets[below].head().clone(),
+                    tree: targets[below].tree.clone(),
                 },
-                None => lines[at].tip.clone(),
+                None => targets[at].tip.clone(),
             };
-            for position in 0..lines[at].entries.len() {
-                let line = &mut lines[at];
-                let entry = &mut line.entries[position];
+            for position in 0..targets[at].entries.len() {
+                let target = &mut targets[at];
+                let entry = &mut target.entries[position];
                 let candidate = entry.candidate;
                 let made = self
-                    .make_entry(&line.repository, entry, &mut candidates[candidate], &head)
+                    .make_entry(&target.repository, entry, &mut candidates[candidate], &head)
                     .await;
                 let commit = made.map_err(|error| AcceptRefusal { candidate, error })?;
                 kill_point::pass();
 
                 let config = &candidates[candidate].ticket.changes.config();
                 let landing = Landing {
-                    checkout: config.checkout_key(line.repository.top()),
-                    branch: line.branch.clone(),
-                    forked_from: line.forked_from.clone(),
+                    checkout: config.checkout_key(target.repository.top()),
+                    branch: target.branch.clone(),
+                    forked_from: target.forked_from.clone(),
                     parent: head.id,
                     commit: commit.id.clone(),
                 };
-                line.entries[position].landing = Some(landing);
-                line.tree = commit.tree.clone();
+                target.entries[position].landing = Some(landing);
+                target.tree = commit.tree.clone();
                 head = commit;
             }
         }

@@ -7,7 +7,6 @@ use super::plan::{Conflict, LowerNotLanded, Planner};
 use super::{AcceptRefusal, AcceptRequest, Candidate, advance, recorded_change};
 use crate::model::control::{Control, Wording};
 use crate::model::ids::TaskId;
-use crate::model::stack::{StackHistory, Upper};
 use crate::model::text::shell_word;
 use crate::review::ticket::Ticket;
 
@@ -69,8 +68,8 @@ async fn read<'a>(ticket: Ticket<'a>, request: &AcceptRequest) -> Result<Candida
 /// Plans each candidate on top of those before it that can land.
 async fn plan_each(candidates: &[Candidate<'_>], request: &AcceptRequest) -> Vec<Result<()>> {
     let fits_the_checkouts = async |planner: &Planner<'_>| {
-        for line in &planner.lines {
-            advance::plan(line, candidates).await?;
+        for target in &planner.targets {
+            advance::plan(target, candidates).await?;
         }
         anyhow::Ok(())
     };
@@ -80,13 +79,13 @@ async fn plan_each(candidates: &[Candidate<'_>], request: &AcceptRequest) -> Vec
         let mut planner = Planner::new(candidates, request);
         results.clear();
         for candidate in 0..candidates.len() {
-            let before = planner.lines.clone();
+            let before = planner.targets.clone();
             let mut result = planner.add(candidate).await;
             if looks_each_time && result.is_ok() {
                 result = fits_the_checkouts(&planner).await;
             }
             if result.is_err() {
-                planner.lines = before;
+                planner.targets = before;
             }
             results.push(result);
         }
@@ -149,11 +148,7 @@ pub(super) async fn explain(
     let mut lead = "To land the others";
     if refusal.error.is::<LowerNotLanded>() {
         lead = "To land it from the bottom of its stack up";
-        let below = ticket
-            .changes
-            .store()
-            .below(Upper::Change(change), &mut StackHistory::default())
-            .await;
+        let below = ticket.changes.store().below_change(change).await;
         let waiting = below
             .iter()
             .flatten()

@@ -140,7 +140,7 @@ pub async fn accept(
     let landed = land(&mut candidates, request, say, tell).await;
     let mut to_close = Vec::new();
     for mut candidate in candidates {
-        let is_proposed = candidate.change.is_proposed() && !has_landed(&candidate.change);
+        let is_proposed = candidate.change.is_proposed() && !candidate.change.has_all_landings();
         if !is_proposed
             && (landed.is_ok() || candidate.has_landed_despite_a_failure(request).await?)
         {
@@ -166,40 +166,40 @@ async fn land<'a>(
     say: Tell<'_>,
     tell: Tell<'a>,
 ) -> Result<()> {
-    let mut lines = match plan::lines(candidates, request).await {
-        Ok(lines) => lines,
+    let mut targets = match plan::targets(candidates, request).await {
+        Ok(targets) => targets,
         Err(refusal) => return Err(forecast::explain(refusal, candidates, request).await),
     };
     // Checks can be slow, so report obstacles in the checkout before running them. They are checked again afterwards.
     let has_checks_due = |entry: &PlanEntry| candidates[entry.candidate].has_checks_due(entry);
-    let mut entries = lines.iter().flat_map(|line| &line.entries);
+    let mut entries = targets.iter().flat_map(|target| &target.entries);
     if !request.skips_checks && entries.any(has_checks_due) {
-        for line in &lines {
-            advance::prepare(line, candidates).await?;
+        for target in &targets {
+            advance::prepare(target, candidates).await?;
         }
     }
-    if let Err(refusal) = commits::make(&mut lines, candidates, request, tell).await {
+    if let Err(refusal) = commits::make(&mut targets, candidates, request, tell).await {
         return Err(forecast::explain(refusal, candidates, request).await);
     }
     let mut advances = Vec::new();
-    for line in &lines {
-        advances.push(advance::prepare(line, candidates).await?);
+    for target in &targets {
+        advances.push(advance::prepare(target, candidates).await?);
     }
 
-    note_landings(&lines, candidates).await?;
+    note_landings(&targets, candidates).await?;
     for advance in advances {
         advance.carry_out().await?;
         kill_point::pass();
     }
     Box::pin(pull_request::send_all(
-        &lines, candidates, request, say, tell,
+        &targets, candidates, request, say, tell,
     ))
     .await
 }
 
-async fn note_landings(lines: &[BranchPlan], candidates: &mut [Candidate<'_>]) -> Result<()> {
-    for line in lines.iter().filter(|line| !line.is_remote) {
-        for entry in &line.entries {
+async fn note_landings(targets: &[BranchPlan], candidates: &mut [Candidate<'_>]) -> Result<()> {
+    for target in targets.iter().filter(|target| !target.is_remote) {
+        for entry in &target.entries {
             let Candidate { ticket, change, .. } = &mut candidates[entry.candidate];
             let repository = &change.parts()[entry.part].origin.top;
             let landing = entry
@@ -271,7 +271,7 @@ impl<'a> Candidate<'a> {
         tell: Tell<'_>,
     ) -> Result<Option<Edits>> {
         // If the change has landed, only closing the task remains, so edits do not matter.
-        if has_landed(&self.change) {
+        if self.change.has_all_landings() {
             return Ok(None);
         }
         match ticket::edits(&self.ticket.changes, &self.change, tell).await {
@@ -322,7 +322,7 @@ impl<'a> Candidate<'a> {
     /// Whether the change landed although the accept failed. Also drops recorded landings that did not happen.
     async fn has_landed_despite_a_failure(&mut self, request: &AcceptRequest) -> Result<bool> {
         self.ticket.verify_landings(&mut self.change).await?;
-        Ok(has_landed(&self.change) && !request.pushes(&self.change))
+        Ok(self.change.has_all_landings() && !request.pushes(&self.change))
     }
 
     async fn close(&mut self, say: Tell<'_>) -> Result<()> {
@@ -395,8 +395,4 @@ async fn recorded_change(ticket: &Ticket<'_>) -> Result<Change> {
 fn acceptance(change: &Change) -> String {
     let place = landing_description(change, |commit| commit.short().to_owned());
     format!("Task {} is accepted{place}.", change.task())
-}
-
-fn has_landed(change: &Change) -> bool {
-    !change.is_empty() && change.work().all(|part| change.landing_of(part).is_some())
 }

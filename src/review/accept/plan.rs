@@ -4,8 +4,8 @@ use anyhow::{Context, Result, bail, ensure};
 
 use super::{AcceptRefusal, AcceptRequest, Candidate};
 use crate::change::{CommitSeries, unlanded};
+use crate::git::Repository;
 use crate::git::merge::{Difference, Merged};
-use crate::git::{Repository, refs};
 use crate::model::change::{Change, Commit, Landing, Part, State};
 use crate::model::control::{Control, TaskAction};
 use crate::model::ids::{ObjectId, TaskId};
@@ -24,7 +24,7 @@ pub struct BranchPlan {
     pub is_remote: bool,
     /// For a new branch, the branch that it starts from.
     pub forked_from: Option<String>,
-    /// The index of the line for `forked_from`, if that branch is being created too.
+    /// The index of the plan for `forked_from`, if that branch is being created too.
     pub below: Option<usize>,
     /// The newest commit of the branch that already exists.
     pub tip: Commit,
@@ -33,12 +33,12 @@ pub struct BranchPlan {
     pub entries: Vec<PlanEntry>,
 }
 
-/// One part of one change, on a line.
+/// One part of one change, on its branch.
 #[derive(Clone)]
 pub struct PlanEntry {
     pub candidate: usize,
     pub part: usize,
-    /// The line's tree before this entry is applied. `after` is the tree with it applied.
+    /// The branch's tree before this entry is applied. `after` is the tree with it applied.
     pub before: ObjectId,
     pub after: ObjectId,
     /// The commits to create, unless the branch already contains the part.
@@ -87,7 +87,7 @@ impl BranchPlan {
         }
     }
 
-    /// The last commit created for this line so far, or else its tip.
+    /// The last commit created for this branch so far, or else its tip.
     pub fn head(&self) -> &ObjectId {
         let mut landings = self
             .entries
@@ -112,7 +112,7 @@ impl Conflict {
     fn new(
         own: &Candidate<'_>,
         part: &Part,
-        line: &BranchPlan,
+        target: &BranchPlan,
         merged: &Merged,
         with: Vec<TaskId>,
     ) -> Self {
@@ -121,7 +121,7 @@ impl Conflict {
             let text = format!("it conflicts with task {} in {paths}.", some_of(&with));
             return Self { with, text };
         }
-        let branch = line.forked_from.as_ref().unwrap_or(&line.branch);
+        let branch = target.forked_from.as_ref().unwrap_or(&target.branch);
         let advice = if part.is_in_place {
             "If it builds on uncommitted edits, commit those or accept their task first. Otherwise "
         } else if own.ticket.changes.terms_of(part).base.is_some() {
@@ -142,8 +142,8 @@ impl Conflict {
 #[error("it builds on task {0}, whose change has not landed.")]
 pub struct LowerNotLanded(TaskId);
 
-/// Plans one line per target branch. Each line comes after the line that it starts from.
-pub async fn lines(
+/// Plans each target branch. A new one comes after the branch that it starts from.
+pub async fn targets(
     candidates: &[Candidate<'_>],
     request: &AcceptRequest,
 ) -> Result<Vec<BranchPlan>, AcceptRefusal> {
@@ -152,13 +152,13 @@ pub async fn lines(
         let added = planner.add(candidate).await;
         added.map_err(|error| AcceptRefusal { candidate, error })?;
     }
-    Ok(planner.lines)
+    Ok(planner.targets)
 }
 
 pub struct Planner<'a> {
     pub(super) candidates: &'a [Candidate<'a>],
     pub(super) request: &'a AcceptRequest,
-    pub lines: Vec<BranchPlan>,
+    pub targets: Vec<BranchPlan>,
     history: StackHistory,
 }
 
@@ -167,7 +167,7 @@ impl<'a> Planner<'a> {
         Self {
             candidates,
             request,
-            lines: Vec::new(),
+            targets: Vec::new(),
             history: StackHistory::default(),
         }
     }
@@ -189,33 +189,33 @@ impl<'a> Planner<'a> {
         let part = &own.change.parts()[position];
         let repository = own.ticket.changes.repository_of(&own.change, part).await?;
         let lower = self.changes_below(own).await?;
-        let at = self.line_for(own, part, &repository, &lower).await?;
+        let at = self.target_for(own, part, &repository, &lower).await?;
         for change in &lower {
             self.ensure_has_landed(own, change, at).await?;
         }
 
-        let line = &self.lines[at];
-        let work = unlanded(&repository, part, &line.tip.id).await?;
+        let target = &self.targets[at];
+        let work = unlanded(&repository, part, &target.tip.id).await?;
         let merging = repository.with_directory_rename_conflicts();
-        let merged = merging.merge(work.difference, &line.tree).await?;
+        let merged = merging.merge(work.difference, &target.tree).await?;
         if !merged.is_clean() {
             let conflicts_with_branch = lower.is_empty()
                 && !merging
-                    .merge(work.difference, &line.tip.tree)
+                    .merge(work.difference, &target.tip.tree)
                     .await?
                     .is_clean();
             let rivals = if conflicts_with_branch {
                 Vec::new()
             } else {
-                self.rivals(line, &merged, &lower).await?
+                self.rivals(target, &merged, &lower).await?
             };
-            bail!(Conflict::new(own, part, line, &merged, rivals));
+            bail!(Conflict::new(own, part, target, &merged, rivals));
         }
-        let line = &mut self.lines[at];
+        let target = &mut self.targets[at];
         ensure!(
-            merged.tree != line.tree || !line.is_new || !line.entries.is_empty(),
+            merged.tree != target.tree || !target.is_new || !target.entries.is_empty(),
             "{} has its change already; accept it with no new branch.",
-            line.forked_from.as_deref().unwrap_or_default()
+            target.forked_from.as_deref().unwrap_or_default()
         );
 
         let writer = own.ticket.commit_writer(&own.change, own.last_run.as_ref());
@@ -223,12 +223,12 @@ impl<'a> Planner<'a> {
             Some(text) => writer.one_commit(text, &merged.tree),
             None => {
                 writer
-                    .series(&repository, part, work.commits, &line.tree, &merged.tree)
+                    .series(&repository, part, work.commits, &target.tree, &merged.tree)
                     .await?
             }
         };
-        let before = std::mem::replace(&mut line.tree, merged.tree.clone());
-        line.entries.push(PlanEntry {
+        let before = std::mem::replace(&mut target.tree, merged.tree.clone());
+        target.entries.push(PlanEntry {
             candidate,
             part: position,
             before,
@@ -240,17 +240,17 @@ impl<'a> Planner<'a> {
         Ok(())
     }
 
-    /// The tasks on `line` that change a file in conflict, except those that are `lower` in the same stack.
+    /// The tasks on `target` that change a file in conflict, except those that are `lower` in the same stack.
     async fn rivals(
         &self,
-        line: &BranchPlan,
+        target: &BranchPlan,
         merged: &Merged,
         lower: &[Change],
     ) -> Result<Vec<TaskId>> {
         let mut rivals = Vec::new();
-        for entry in &line.entries {
+        for entry in &target.entries {
             let change = &self.candidates[entry.candidate].change;
-            let edits = line
+            let edits = target
                 .repository
                 .edits_between(&entry.before, &entry.after)
                 .await?;
@@ -270,8 +270,8 @@ impl<'a> Planner<'a> {
             .await
     }
 
-    /// Returns the index of the line that `part` lands on, and creates the line if it does not exist yet.
-    async fn line_for(
+    /// Returns the index of the branch that `part` lands on, and adds that to the targets if it is not among them.
+    async fn target_for(
         &mut self,
         own: &Candidate<'_>,
         part: &Part,
@@ -292,7 +292,7 @@ impl<'a> Planner<'a> {
             None => bail!("it started from no branch; name one with {}.", own.control(Control::Onto(None))),
         };
         let branch = new_branch.clone().unwrap_or_else(|| base.clone());
-        if let Some(at) = self.find_line(repository, &branch) {
+        if let Some(at) = self.find_target(repository, &branch) {
             return Ok(at);
         }
         ensure!(
@@ -300,24 +300,25 @@ impl<'a> Planner<'a> {
             "`{branch}` cannot be a branch's name."
         );
 
-        let line = match new_branch {
-            None => existing_line(own, repository, &base).await?,
+        let target = match new_branch {
+            None => plan_existing_branch(own, repository, &base).await?,
             Some(_) => {
-                self.new_line(own, part, repository, branch, base, lower)
+                self.plan_new_branch(own, part, repository, branch, base, lower)
                     .await?
             }
         };
-        self.lines.push(line);
-        Ok(self.lines.len() - 1)
+        self.targets.push(target);
+        Ok(self.targets.len() - 1)
     }
 
-    pub(super) fn find_line(&self, repository: &Repository, branch: &str) -> Option<usize> {
-        let is_it =
-            |line: &BranchPlan| line.repository.is_same_as(repository) && line.branch == branch;
-        self.lines.iter().position(is_it)
+    pub(super) fn find_target(&self, repository: &Repository, branch: &str) -> Option<usize> {
+        let is_it = |target: &BranchPlan| {
+            target.repository.is_same_as(repository) && target.branch == branch
+        };
+        self.targets.iter().position(is_it)
     }
 
-    async fn new_line(
+    async fn plan_new_branch(
         &self,
         own: &Candidate<'_>,
         part: &Part,
@@ -326,18 +327,14 @@ impl<'a> Planner<'a> {
         base: String,
         lower: &[Change],
     ) -> Result<BranchPlan> {
-        if repository
-            .commit(&format!("refs/heads/{branch}"))
-            .await?
-            .is_some()
-        {
+        if repository.branch_tip(&branch).await?.is_some() {
             bail!(
                 "the branch {branch} exists; add to it with {}, or name another with {}.",
                 own.control(Control::Onto(Some(&branch))),
                 own.control(Control::NewBranch)
             );
         }
-        let mut line = line_for_new_work(own, repository, &base, part).await?;
+        let mut target = start_of_new_branch(own, repository, &base, part).await?;
         // If a parent change has its own branch, start from that branch, so that the branches form a stack.
         let changes = &own.ticket.changes;
         for change in lower.iter().rev() {
@@ -345,68 +342,69 @@ impl<'a> Planner<'a> {
                 continue;
             };
             if let Some(at) = self
-                .lines
+                .targets
                 .iter()
-                .position(|line| self.holds(line, change, repository))
+                .position(|target| self.holds(target, change, repository))
             {
-                let below = &self.lines[at];
-                line.branch = below.branch.clone();
-                line.tip = below.tip.clone();
-                line.tree = below.tree.clone();
-                line.below = Some(at);
+                let below = &self.targets[at];
+                target.branch = below.branch.clone();
+                target.tip = below.tip.clone();
+                target.tree = below.tree.clone();
+                target.below = Some(at);
                 break;
             }
             let only_it = std::slice::from_ref(change);
             if let Some((branch, tip)) = changes
-                .remote_start(repository, only_it, Some(&line.tip.id))
+                .remote_start(repository, only_it, Some(&target.tip.id))
                 .await?
             {
-                line = BranchPlan::at(repository, &branch, tip);
+                target = BranchPlan::at(repository, &branch, tip);
                 break;
             }
             if let Some(landing) = change
                 .landing_of(part)
                 .filter(|landing| landing.forked_from.is_some() && !landing.is_remote())
                 && !changes
-                    .has_landed(change, part, &line.tip.id, &line.tip.tree)
+                    .has_landed(change, part, &target.tip.id, &target.tip.tree)
                     .await?
             {
-                line = existing_line(own, repository, &landing.branch).await?;
+                target = plan_existing_branch(own, repository, &landing.branch).await?;
                 break;
             }
         }
-        line.forked_from = Some(std::mem::replace(&mut line.branch, branch));
-        line.is_new = true;
-        Ok(line)
+        target.forked_from = Some(std::mem::replace(&mut target.branch, branch));
+        target.is_new = true;
+        Ok(target)
     }
 
-    /// Whether a line of this repository has an entry of the change.
-    fn holds(&self, line: &BranchPlan, change: &Change, repository: &Repository) -> bool {
+    /// Whether `target` is of this repository, and has an entry of the change.
+    fn holds(&self, target: &BranchPlan, change: &Change, repository: &Repository) -> bool {
         let is_of_it =
             |entry: &PlanEntry| self.candidates[entry.candidate].change.id() == change.id();
-        line.repository.is_same_as(repository) && line.entries.iter().any(is_of_it)
+        target.repository.is_same_as(repository) && target.entries.iter().any(is_of_it)
     }
 
-    /// Fails unless the line at index `at` contains the parent change `lower`.
+    /// Fails unless the target at index `at` contains the parent change `lower`.
     async fn ensure_has_landed(
         &self,
         own: &Candidate<'_>,
         lower: &Change,
         at: usize,
     ) -> Result<()> {
-        let line = &self.lines[at];
+        let target = &self.targets[at];
         let changes = &own.ticket.changes;
         let is_planned = self
-            .lines
+            .targets
             .iter()
-            .any(|line| self.holds(line, lower, &line.repository));
-        let has_landed = match changes.work_in(lower.parts(), line.repository.top()) {
+            .any(|target| self.holds(target, lower, &target.repository));
+        let has_landed = match changes.work_in(lower.parts(), target.repository.top()) {
             Some(part) => {
-                let mut chain =
-                    std::iter::successors(Some(line), |line| Some(&self.lines[line.below?]));
-                chain.any(|line| self.holds(line, lower, &line.repository))
+                let mut chain = std::iter::successors(Some(target), |target| {
+                    Some(&self.targets[target.below?])
+                });
+                chain.any(|target| self.holds(target, lower, &target.repository))
                     || changes
-                        .has_landed(lower, part, &line.tip.id, &line.tree)
+                        .has_landed(lower, part, &target.tip.id, &target.tree)
                         .await?
             }
             // The parent change is now empty, and this task has not been rebased since.
@@ -414,7 +412,7 @@ impl<'a> Planner<'a> {
             // The parent change is in another repository, where a person may have landed it by hand.
             None => {
                 is_planned
-                    || super::has_landed(lower)
+                    || lower.has_all_landings()
                     || matches!(lower.state(), State::Closed | State::Accepted)
             }
         };
@@ -425,7 +423,7 @@ impl<'a> Planner<'a> {
         let advice = match lower.landing() {
             Some(landing) if landing.is_remote() => format!(
                 "was merged on the remote, and {} lacks that; pull first",
-                line.forked_from.as_ref().unwrap_or(&line.branch)
+                target.forked_from.as_ref().unwrap_or(&target.branch)
             ),
             None if lower.has_an_open_pull_request() && !lower.is_rejected() => format!(
                 "is in a pull request; {} opens one on top of that",
@@ -450,12 +448,12 @@ impl<'a> Planner<'a> {
     }
 }
 
-async fn existing_line(
+async fn plan_existing_branch(
     own: &Candidate<'_>,
     repository: &Repository,
     branch: &str,
 ) -> Result<BranchPlan> {
-    let tip = repository.commit(&format!("refs/heads/{branch}")).await?;
+    let tip = repository.branch_tip(branch).await?;
     let tip = tip.with_context(|| {
         format!(
             "{} has no branch {branch}, or no commit on it; name another with {}.",
@@ -468,29 +466,22 @@ async fn existing_line(
 
 /// Picks the start of a new branch. The task may have started from a remote branch whose local copy
 /// is behind or missing.
-async fn line_for_new_work(
+async fn start_of_new_branch(
     own: &Candidate<'_>,
     repository: &Repository,
     branch: &str,
     part: &Part,
 ) -> Result<BranchPlan> {
-    let all = repository.git().refs().await?;
-    let pushed: Vec<&str> = refs::remote_tracking_refs(&all, branch).collect();
-    let tip = repository.commit(&format!("refs/heads/{branch}")).await?;
-    // Ignore errors: a base commit that was replaced by an amend is on no branch, and git may have pruned it.
-    let base = match &part.base {
-        Some(base) => repository
-            .fork_point(&base.id, &pushed)
-            .await
-            .unwrap_or_default(),
-        None => None,
-    };
+    let base = repository
+        .newest_pushed_commit(branch, part.base.as_ref())
+        .await?;
+    let tip = repository.branch_tip(branch).await?;
     match (base, tip) {
         (Some(base), Some(tip)) if repository.history_contains(&base.id, &tip.id).await? => {
             Ok(BranchPlan::at(repository, branch, base))
         }
         (Some(base), None) => Ok(BranchPlan::at(repository, branch, base)),
-        _ => existing_line(own, repository, branch).await,
+        _ => plan_existing_branch(own, repository, branch).await,
     }
 }
 

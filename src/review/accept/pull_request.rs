@@ -16,7 +16,6 @@ use crate::model::change::{Commit, Event, Landing, TRAILER_KEY};
 use crate::model::control::{Control, TaskAction};
 use crate::model::pull_request::{Below, PullRequest, Sent};
 use crate::model::run::Outcome;
-use crate::model::stack::{StackHistory, Upper};
 use crate::model::task::Stage;
 use crate::model::text::{counted, some_of};
 use crate::process::foreground::Foreground;
@@ -38,13 +37,13 @@ struct Push {
 
 /// Sends each branch that is for a pull request. Safe to retry. On failure, new branches not yet pushed are deleted.
 pub async fn send_all(
-    lines: &[BranchPlan],
+    targets: &[BranchPlan],
     candidates: &mut [Candidate<'_>],
     request: &AcceptRequest,
     say: Tell<'_>,
     tell: Tell<'_>,
 ) -> Result<()> {
-    let pushes = gather(lines, candidates, request).await?;
+    let pushes = gather(targets, candidates, request).await?;
     let mut pushed = Vec::new();
     let sent = async {
         for push in pushes.iter().filter(|_| !request.allows_secrets) {
@@ -65,14 +64,18 @@ pub async fn send_all(
         anyhow::Ok(())
     };
     let sent = sent.await;
-    for line in lines.iter().filter(|line| line.is_new && sent.is_err()) {
+    for target in targets
+        .iter()
+        .filter(|target| target.is_new && sent.is_err())
+    {
         if !pushed
             .iter()
-            .any(|push| push.is_of(&line.repository, &line.branch))
+            .any(|push| push.is_of(&target.repository, &target.branch))
         {
             // If the delete fails, the next attempt finds the branch.
-            line.repository
-                .delete_branch(&line.branch, line.head())
+            target
+                .repository
+                .delete_branch(&target.branch, target.head())
                 .await
                 .ok();
         }
@@ -82,7 +85,7 @@ pub async fn send_all(
 
 /// The branches to push, in the candidates' order.
 async fn gather(
-    lines: &[BranchPlan],
+    targets: &[BranchPlan],
     candidates: &[Candidate<'_>],
     request: &AcceptRequest,
 ) -> Result<Vec<Push>> {
@@ -97,15 +100,15 @@ async fn gather(
             let landing = change
                 .landing_of(part)
                 .filter(|landing| !landing.is_remote());
-            let is_for_it = |line: &&BranchPlan| {
-                line.is_remote
-                    && line
+            let is_for_it = |target: &&BranchPlan| {
+                target.is_remote
+                    && target
                         .entries
                         .iter()
                         .any(|entry| (entry.candidate, entry.part) == (candidate, position))
             };
-            let (branch, head, first_landing) = match (lines.iter().find(is_for_it), landing) {
-                (Some(line), _) => (&line.branch, line.head(), None),
+            let (branch, head, first_landing) = match (targets.iter().find(is_for_it), landing) {
+                (Some(target), _) => (&target.branch, target.head(), None),
                 (None, Some(landing)) => {
                     ensure!(
                         landing.forked_from.is_some(),
@@ -117,7 +120,7 @@ async fn gather(
                 }
                 (None, None) => continue,
             };
-            let repository = ticket.changes.open(&ticket.changes.top_of(part)?).await?;
+            let repository = ticket.changes.checkout_of(part).await?;
             let head = Commit {
                 id: head.clone(),
                 tree: repository.tree_of(Some(head)).await?,
@@ -317,10 +320,7 @@ impl<'a> Sender<'_, 'a> {
         let (changes, part) = (&ticket.changes, &change.parts()[position]);
         let base = landing.forked_from.as_deref().unwrap_or_default();
 
-        let below = changes
-            .store()
-            .below(Upper::Change(change), &mut StackHistory::default())
-            .await?;
+        let below = changes.store().below_change(change).await?;
         let lower = changes
             .pull_requests_among(repository, &below)
             .find(|(_, pull)| pull.route.head.name == base);
@@ -403,7 +403,7 @@ impl<'a> Sender<'_, 'a> {
                         .pull_request_in(&pull.origin)
                         .unwrap_or(&pull)
                         .clone();
-                    own.note(&opened)?;
+                    own.update_from(&opened)?;
                     ticket
                         .changes
                         .apply(change, [Event::Followed(own.into())])

@@ -10,7 +10,6 @@ use crate::git::commit::CommitDraft;
 use crate::model::change::{Change, State};
 use crate::model::control::TaskAction;
 use crate::model::pull_request::PullRequest;
-use crate::model::stack::{StackHistory, Upper};
 use crate::process::parent::WaitContext;
 use crate::review::Tell;
 use crate::review::ticket::Ticket;
@@ -34,10 +33,7 @@ pub(super) async fn catch_up(
         ))
     };
 
-    let mut below = changes
-        .store()
-        .below(Upper::Change(change), &mut StackHistory::default())
-        .await?;
+    let mut below = changes.store().below_change(change).await?;
     for lower in below.iter_mut().filter(|lower| lower.is_proposed()) {
         if earlier
             .iter()
@@ -108,16 +104,16 @@ impl Planner<'_> {
         let mut branches = changes.branches_of(&repository, pull).await?;
         let branch = &pull.route.head.name;
         let at = self
-            .find_line(&repository, branch)
-            .unwrap_or(self.lines.len());
-        match self.lines.get(at) {
+            .find_target(&repository, branch)
+            .unwrap_or(self.targets.len());
+        match self.targets.get(at) {
             // Several tasks share the branch.
-            Some(line) => {
+            Some(target) => {
                 branches.head = repository
-                    .commit_for_merging(&line.tree, &[&line.tip.id])
+                    .commit_for_merging(&target.tree, &[&target.tip.id])
                     .await?
             }
-            None => self.lines.push(BranchPlan {
+            None => self.targets.push(BranchPlan {
                 is_remote: true,
                 ..BranchPlan::at(&repository, branch, branches.head.clone())
             }),
@@ -163,11 +159,11 @@ impl Planner<'_> {
         let work = writer.one_commit(&message, &update.result.tree).squashed;
         let is_only_a_merge = update.merge_tree.as_ref() == Some(&update.result.tree);
         let merge_message = format!("Merge branch '{}' into {branch}\n", branches.target.name);
-        let line = &mut self.lines[at];
-        line.entries.push(PlanEntry {
+        let target = &mut self.targets[at];
+        target.entries.push(PlanEntry {
             candidate,
             part: position,
-            before: std::mem::replace(&mut line.tree, update.result.tree.clone()),
+            before: std::mem::replace(&mut target.tree, update.result.tree.clone()),
             after: update.result.tree.clone(),
             commits: commits_of(update, work, merge_message),
             is_only_a_merge,

@@ -165,7 +165,9 @@ impl<'a> Start<'a> {
 
     /// Stores the revision that the run starts from, unless it equals the newest one, and the start of a `round`.
     async fn store_revision(&mut self, parts: Vec<Part>, round: Option<Event>) -> Result<()> {
-        let mut revision = self.changes.draft(self.change.newest(), Cause::Start);
+        let mut revision = self
+            .changes
+            .next_revision(self.change.newest(), Cause::Start);
         revision.parts = parts;
         let link = |lower: &Change| lower.link(self.in_base.contains(lower.id()));
         revision.links = self.lower.iter().map(link).collect();

@@ -41,8 +41,8 @@ impl Start<'_> {
                 return Ok(start);
             }
         }
-        let look = self.changes.look(&self.change).await?;
-        Ok(look.context("its worktree is gone")?.files)
+        let snapshot = self.changes.snapshot_worktree(&self.change).await?;
+        Ok(snapshot.context("its worktree is gone")?.files)
     }
 
     /// Creates the worktree on the current base and applies the task's earlier work. Returns the snapshot taken

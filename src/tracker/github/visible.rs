@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 use pulldown_cmark::{CodeBlockKind, Event, LinkType, Options, Parser, Tag, TagEnd};
 use regex::Regex;
 
+use crate::model::text::pattern;
+
 const NOTE: &str = "[What GitHub does not display of this text is left out.]";
 
 /// GitHub renders code in these languages as graphics, and hides the source.
@@ -13,10 +15,6 @@ const DRAWN: [&str; 5] = ["mermaid", "math", "geojson", "topojson", "stl"];
 /// A code fence's language is not displayed, so it is kept only if it is one of these.
 const LANGUAGES: &str = "bash c console cpp css diff go html java javascript js json jsx kotlin log markdown md php \
     py python rb rs ruby rust sh shell sql swift text toml ts tsx txt typescript xml yaml yml";
-
-fn pattern(text: &str) -> Regex {
-    Regex::new(text).expect("the pattern is valid")
-}
 
 /// Invisible characters. Joiners and variation selectors are legitimate singly, but a run of them can hide a message.
 static INVISIBLE_CHARACTERS: LazyLock<Regex> = LazyLock::new(|| {

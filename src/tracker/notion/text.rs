@@ -11,7 +11,7 @@ use super::blocks::text_of;
 use super::page::plain_text;
 use crate::api::Fault;
 use crate::model::task::{Comment, MAX_TEXT_BYTES};
-use crate::model::text::{clip_marked, one_line};
+use crate::model::text::{clip_marked, one_line, pattern};
 
 const CUT: &str =
     "\n\n[This text is cut: Notion left out part of the page, which is too long or not shared.]";
@@ -21,15 +21,14 @@ const MAX_BLOCKS: usize = 100;
 
 /// In this order: code, which is literal; an escape; a line break; an empty block.
 static MARKDOWN_ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?m)^\t*```[^`\n]*\n(?s:.*?)^\t*```$|`[^`\n]+`|\\(?<escaped>[[:punct:]])|(?<break><br ?/?>)|(?<empty><empty-block/>)")
-        .expect("the pattern is valid")
+    pattern(
+        r"(?m)^\t*```[^`\n]*\n(?s:.*?)^\t*```$|`[^`\n]+`|\\(?<escaped>[[:punct:]])|(?<break><br ?/?>)|(?<empty><empty-block/>)",
+    )
 });
 
 /// The tag for a block that Notion cannot render as Markdown. The fragment of its URL is the block's id.
-static UNKNOWN_BLOCK: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"<unknown url="[^"\#]*\#(?<id>[0-9a-f-]{32,36})"[^>]*>"#)
-        .expect("the pattern is valid")
-});
+static UNKNOWN_BLOCK: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"<unknown url="[^"\#]*\#(?<id>[0-9a-f-]{32,36})"[^>]*>"#));
 
 /// Notion's Markdown escapes what a person typed, which would spoil a command or a pattern.
 fn unescaped(markdown: &str) -> String {

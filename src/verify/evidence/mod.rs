@@ -79,7 +79,7 @@ impl CheckOutcome {
 
 /// Whether a check looks flaky enough to retry, given its `runs` on one tree: every run had failing
 /// tests, no test failed in all of them, and the retry limit is not reached.
-pub fn fails_by_chance(runs: &[CheckOutcome]) -> bool {
+pub fn looks_flaky(runs: &[CheckOutcome]) -> bool {
     let failures: Vec<Vec<String>> = runs.iter().map(CheckOutcome::failing).collect();
     let always_fails = |name: &String| failures.iter().all(|names| names.contains(name));
     runs.len() < MAX_RUNS_ON_A_TREE

@@ -60,7 +60,7 @@ fn case(name: String, function: usize) -> Case {
     }
 }
 
-fn run(code: &Code, suite: &Suite, fails_by_chance: bool) -> CheckOutcome {
+fn run(code: &Code, suite: &Suite, looks_flaky: bool) -> CheckOutcome {
     let mut report = TestReport::default();
     for case in &suite.cases {
         let passes =
@@ -76,7 +76,7 @@ fn run(code: &Code, suite: &Suite, fails_by_chance: bool) -> CheckOutcome {
                 .push(Test::new(&case.file.to_string(), &case.name, status));
         }
     }
-    let has_failed = fails_by_chance || report.lasting_failures() > 0;
+    let has_failed = looks_flaky || report.lasting_failures() > 0;
     let result = if has_failed {
         Judgement::Failed
     } else {

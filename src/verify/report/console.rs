@@ -8,19 +8,16 @@ use regex::Regex;
 use serde::Deserialize;
 
 use super::{Test, TestReport, TestStatus};
+use crate::model::text::pattern;
 
-fn regex(pattern: &str) -> Regex {
-    Regex::new(pattern).expect("a pattern of the program's own")
-}
-
-static CARGO_START: LazyLock<Regex> = LazyLock::new(|| regex(r"^running \d+ tests?$"));
+static CARGO_START: LazyLock<Regex> = LazyLock::new(|| pattern(r"^running \d+ tests?$"));
 /// A test's child process may print in the middle of this line.
 static CARGO_TEST: LazyLock<Regex> =
-    LazyLock::new(|| regex(r"test (\S.*?) \.\.\. (ignored|FAILED)?"));
+    LazyLock::new(|| pattern(r"test (\S.*?) \.\.\. (ignored|FAILED)?"));
 /// Stripped from test names. A doctest's line number changes with any edit above it.
-static CARGO_NOISE: LazyLock<Regex> = LazyLock::new(|| regex(r" \(line \d+\)| - should panic$"));
-static GO_TEST: LazyLock<Regex> = LazyLock::new(|| regex(r"--- (PASS|FAIL|SKIP): (\S+) \("));
-static GO_PACKAGE: LazyLock<Regex> = LazyLock::new(|| regex(r"^(?:ok|FAIL) *\t(\S+)"));
+static CARGO_NOISE: LazyLock<Regex> = LazyLock::new(|| pattern(r" \(line \d+\)| - should panic$"));
+static GO_TEST: LazyLock<Regex> = LazyLock::new(|| pattern(r"--- (PASS|FAIL|SKIP): (\S+) \("));
+static GO_PACKAGE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:ok|FAIL) *\t(\S+)"));
 
 /// Adjusts the command's flags so that cargo or go prints the name of each test.
 pub fn with_test_name_flags(argv: &[String]) -> Vec<String> {

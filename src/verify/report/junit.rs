@@ -8,8 +8,7 @@ use quick_xml::events::{BytesStart, Event};
 use quick_xml::{Reader, XmlVersion};
 
 use super::{MAX_TESTS, Test, TestReport, TestStatus};
-use crate::files::untrusted;
-use crate::git::worktree::{changed_at, files_below};
+use crate::files::{changed_at, files_below, untrusted};
 use crate::model::terms::glob;
 use crate::model::text::one_line;
 use crate::process::redact::Redactor;

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::path::Path;
 
+use crate::model::text::pattern;
 use proc_macro2::{Delimiter, TokenStream, TokenTree};
-use regex::Regex;
 use serde_json::value::RawValue;
 
 /// In these patterns, the group `tests` captures a region, and the most recent `scope` group names it.
@@ -149,11 +149,10 @@ impl Parsed<'_> {
     }
 }
 
-fn matching(pattern: &str, text: &str, shape: RegionKind) -> Vec<Region> {
-    let pattern = Regex::new(pattern).expect("a pattern of the program's own");
+fn matching(regex: &str, text: &str, shape: RegionKind) -> Vec<Region> {
     let mut regions = Vec::new();
     let mut scope = "";
-    for found in pattern.captures_iter(text) {
+    for found in pattern(regex).captures_iter(text) {
         scope = found.name("scope").map_or(scope, |name| name.as_str());
         regions.extend(found.name("tests").map(|tests| Region {
             name: scope.to_owned(),

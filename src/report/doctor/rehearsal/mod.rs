@@ -329,7 +329,7 @@ impl<'a> Rehearsal<'a> {
 
     async fn pass(&self, base: Option<&RehearsalBase>, sandbox: Sandbox) -> Result<RehearsalRun> {
         let logs = tempfile::tempdir()?;
-        let is_the_nights = sandbox == self.terms().sandbox;
+        let is_configured_sandbox = sandbox == self.terms().sandbox;
         let mut pass = RehearsalRun::default();
         if self.is_in_place(base) {
             let mut runner = CheckRunner::in_place(
@@ -348,7 +348,7 @@ impl<'a> Rehearsal<'a> {
             context.terms.checks.clear();
         }
         // Sessions' code could write to the warm worktree's caches, so they must not be used outside the sandbox.
-        let which = if is_the_nights || sandbox.enabled {
+        let which = if is_configured_sandbox || sandbox.enabled {
             WorktreeChoice::Warm(Duration::ZERO)
         } else {
             WorktreeChoice::Fresh
@@ -358,7 +358,7 @@ impl<'a> Rehearsal<'a> {
             CheckRunner::in_check_worktree(context, &base.checkout, &config, which).await?;
         let steps = async {
             // Try the broken sources first, so that the last build in the worktree is of the base commit.
-            if is_the_nights && !runner.context.terms.checks.is_empty() {
+            if is_configured_sandbox && !runner.context.terms.checks.is_empty() {
                 (self.tell)("First with the sources broken, on which each check should fail.");
                 pass.blind_checks = runner
                     .passes_when_broken(&base.checkout, &base.commit)

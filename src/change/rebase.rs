@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::record::settle;
+use super::record::finalize_part;
 use super::{Changes, difference, still_to_land};
 use crate::git::merge::Difference;
 use crate::git::snapshot::Snapshot;
@@ -26,10 +26,10 @@ impl Changes<'_> {
         let old = position.map(|position| parts.remove(position));
         if let Some(old) = work.or(old).filter(|old| !old.is_empty()) {
             let work = still_to_land(worktree, &old, start).await?;
-            carry(worktree, &old, work, &mut part).await?;
+            rebase_part(worktree, &old, work, &mut part).await?;
             worktree.switch_files(&start.tree, &part.result).await?;
         }
-        settle(worktree, change, &mut part).await?;
+        finalize_part(worktree, change, &mut part).await?;
 
         // The task may have had another workplace before.
         for other in &mut parts {
@@ -41,7 +41,7 @@ impl Changes<'_> {
 }
 
 /// Rebases `work`, which comes from the `old` part, onto the start of the `new` part.
-async fn carry(
+async fn rebase_part(
     repository: &Repository,
     old: &Part,
     work: Difference<'_>,
