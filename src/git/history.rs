@@ -55,11 +55,23 @@ impl Repository {
         Ok(Some(Commit { id, tree }))
     }
 
-    pub async fn message_of(&self, commit: &ObjectId) -> Result<String> {
-        let words = format!("cat-file commit {commit}");
-        let text = self.git.call(&words).text().await?;
-        let (_, message) = text.split_once("\n\n").unwrap_or_default();
-        Ok(message.to_owned())
+    /// The message of the newest commit up to `head` that its own author committed, and that is no merge. Unlike one
+    /// that a forge has made, it will have passed the commit hooks. If there is none, the newest message.
+    pub async fn last_local_message(&self, head: &ObjectId) -> Result<String> {
+        let words = format!(
+            "log -z --no-merges --no-show-signature --encoding=UTF-8 --format=%ae%n%ce%n%B --max-count=100 {head} --"
+        );
+        let log = self.git.call(&words).text().await?;
+        let mut newest = None;
+        for record in log.split('\0') {
+            if let [author, committer, message] = record.splitn(3, '\n').collect::<Vec<_>>()[..] {
+                if author == committer {
+                    return Ok(message.to_owned());
+                }
+                newest = newest.or(Some(message));
+            }
+        }
+        Ok(newest.unwrap_or_default().to_owned())
     }
 
     /// A local branch that has this commit, if any does.

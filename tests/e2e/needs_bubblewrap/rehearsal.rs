@@ -126,6 +126,18 @@ fn a_setup_or_a_hook_that_fails_only_in_the_sandbox_is_named() {
 
 #[test]
 #[ignore = "needs bubblewrap: run scripts/test.sh"]
+fn the_hooks_are_not_given_a_message_that_a_forge_wrote() {
+    let world = world("", "");
+    world.sh(
+        "git commit -q --allow-empty -m 'fix: by hand'
+              GIT_COMMITTER_EMAIL=forge@example.com git commit -q --allow-empty -m 'Squashed (#1)'",
+    );
+    world.program("root/api/.git/hooks/commit-msg", r#"grep -q ^fix: "$1""#);
+    assert_lacks(&world.run("doctor --rehearse").ok().stdout, "hook fails");
+}
+
+#[test]
+#[ignore = "needs bubblewrap: run scripts/test.sh"]
 fn a_check_that_fails_anyway_or_that_tests_other_files_is_a_warning() {
     let world = world("", "echo it is red; false");
     world.ready("t");

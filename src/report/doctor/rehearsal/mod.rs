@@ -288,7 +288,7 @@ impl<'a> Rehearsal<'a> {
         let commit = checkout.base_named(name).await?.commit;
         let parent = checkout.commit(&format!("{}~", commit.id)).await?;
         Ok(Some(RehearsalBase {
-            message: checkout.message_of(&commit.id).await?,
+            message: checkout.last_local_message(&commit.id).await?,
             parent: parent.unwrap_or_else(|| commit.clone()),
             commit,
             checkout,
