@@ -119,6 +119,18 @@ pub async fn overnight_risks(resources: &Resources) -> Result<Vec<Risk>> {
 
 pub const NO_WORKER: &str = "no worker is running; start one with `agent-worker run`, or see `agent-worker service install`";
 
+/// What to tell a person who has just released a task that nothing would run.
+pub async fn notes_on_release(resources: &Resources) -> Result<Vec<String>> {
+    let mut notes = Vec::new();
+    if !is_a_worker_running(resources).await? {
+        notes.push(format!("note: {NO_WORKER}"));
+    }
+    if resources.config.state.stop_file().exists() {
+        notes.push("note: the worker is paused; run `agent-worker resume`".to_owned());
+    }
+    Ok(notes)
+}
+
 /// The mean cost of recent task runs.
 async fn usual_cost(store: &Store) -> Result<Option<f64>> {
     let runs = store.recent_runs(None, RUNS_SAMPLED).await?;

@@ -82,7 +82,10 @@ fn no_task_follows_a_plan_and_so_starts_without_its_steps() {
     let refused = world.run("task add Announce --after 1 --workplace api");
     assert_has(&refused.exits(2).stderr, "follow its last step");
 
-    world.run("task accept 1").ok();
+    assert_has(
+        &world.run("task accept 1").ok().stderr,
+        "no worker is running",
+    );
     world.run("task hold 2 3").ok();
     world
         .run("task add Announce --body 'Blocked by #1' --ready --workplace api")

@@ -21,8 +21,7 @@ use crate::queue::add::{Adding, batch_of};
 use crate::queue::task_list;
 use crate::queue::task_list::ListItem;
 use crate::queue::{base, links, placement};
-use crate::report::risks::NO_WORKER;
-use crate::report::situation::is_a_worker_running;
+use crate::report::risks::notes_on_release;
 use crate::store::Access;
 use crate::upgrade;
 
@@ -208,11 +207,8 @@ pub async fn run(globals: &Globals, mut args: Args) -> Result<()> {
     {
         return plan::wait_for(&resources, placement.org, id).await;
     }
-    if args.ready && !ids.is_empty() && !is_a_worker_running(&resources).await? {
-        note(format!("note: {NO_WORKER}"));
-    }
-    if args.ready && !ids.is_empty() && config.state.stop_file().exists() {
-        note("note: the worker is paused; run `agent-worker resume`");
+    if args.ready && !ids.is_empty() {
+        notes_on_release(&resources).await?.iter().for_each(note);
     }
     Ok(())
 }

@@ -2,10 +2,11 @@
 
 use anyhow::Result;
 
-use crate::cli::output::{OrgChoice, progress, result, say};
+use crate::cli::output::{OrgChoice, note, progress, result, say};
 use crate::cli::{Globals, keys};
 use crate::model::change::Rework;
 use crate::model::ids::TaskId;
+use crate::report::risks::notes_on_release;
 use crate::resources::Resources;
 use crate::review::decision::Selection;
 use crate::review::ticket::Ticket;
@@ -181,6 +182,7 @@ pub async fn release(globals: &Globals, args: ReleaseArgs) -> Result<()> {
     for ticket in tickets {
         say(ticket.release(args.comment.as_deref(), rework).await?)?;
     }
+    notes_on_release(&resources).await?.iter().for_each(note);
     Ok(())
 }
 

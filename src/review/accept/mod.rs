@@ -35,6 +35,7 @@ use crate::model::pull_request::PullRequest;
 use crate::model::run::Run;
 use crate::model::text::some_of;
 use crate::queue::plan::Planned;
+use crate::report::risks::notes_on_release;
 
 #[derive(Clone, Default)]
 pub struct AcceptRequest {
@@ -148,7 +149,7 @@ pub async fn accept(
         }
     }
     for candidate in &mut to_close {
-        candidate.close(say).await?;
+        candidate.close(say, tell).await?;
     }
     let accepted: Vec<_> = to_close
         .iter()
@@ -325,7 +326,7 @@ impl<'a> Candidate<'a> {
         Ok(self.change.has_all_landings() && !request.pushes(&self.change))
     }
 
-    async fn close(&mut self, say: Tell<'_>) -> Result<()> {
+    async fn close(&mut self, say: Tell<'_>, tell: Tell<'_>) -> Result<()> {
         let Self { ticket, change, .. } = self;
         let (was_accepted, was_rejected) = (change.is_accepted(), change.is_rejected());
         let mut steps = None;
@@ -357,6 +358,11 @@ impl<'a> Candidate<'a> {
         closed.with_context(|| {
             format!("task {id} has landed, but its tracker may not show that; run this again")
         })?;
+        if steps.is_some() {
+            for note in notes_on_release(ticket.changes.resources).await? {
+                tell(&note);
+            }
+        }
         if was_rejected {
             ticket.note_blocked_tasks().await;
         }

@@ -100,6 +100,11 @@ fn a_ready_task_with_no_worker_to_take_it_is_pointed_out() {
         &add_in(&world, "root/api", "t --ready").ok().stderr,
         "no worker is running",
     );
+    add_in(&world, "root/api", "later").ok();
+    assert_has(
+        &world.run("task release 2").ok().stderr,
+        "no worker is running",
+    );
     let _daemon = world.daemon();
     assert_eq!(add_in(&world, "root/api", "t --ready").ok().stderr, "");
 }
