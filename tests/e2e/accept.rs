@@ -160,6 +160,16 @@ fn it_says_that_the_checks_of_a_further_repository_were_not_run() {
 }
 
 #[test]
+fn a_task_that_changed_nothing_leaves_no_patch() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.did("t", "true");
+    world.run("task done 1").ok();
+    world.run("once").ok();
+    assert!(!world.state("worktrees/acme/1-api").exists());
+    assert!(!world.state("patches/acme/1-api.patch").exists());
+}
+
+#[test]
 fn the_persons_hooks_run_and_one_that_refuses_or_rewrites_changes_nothing() {
     let world = World::for_a_night(&format!("{IN_WORKTREES}, setup: [mkdir, -p, target]"));
     world.did("t", "echo new >new");

@@ -258,7 +258,7 @@ impl Worktree {
             loose_files,
         } = contents;
         let mut saved = Vec::new();
-        let needs_a_patch = Some(&now.tree) != saving.saved_tree;
+        let needs_a_patch = now.tree != start.tree && Some(&now.tree) != saving.saved_tree;
         if !needs_a_patch && loose_files.is_empty() {
             return Ok(saved);
         }
