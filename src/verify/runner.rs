@@ -395,8 +395,7 @@ impl<'a> CheckRunner<'a> {
             outcome.output = format!("{subject} {}{refusals}:\n{}", exit.status, tail(log));
             // Most test runners print their summary on stdout.
             if exit.stderr.is_empty() {
-                outcome.detail +=
-                    &outcome::as_reason_suffix(tail(log).lines().last().unwrap_or_default());
+                outcome.detail += &outcome::as_reason_suffix(last_message(&tail(log)));
             }
         }
         self.traffic.add(traffic);
@@ -407,4 +406,11 @@ impl<'a> CheckRunner<'a> {
 fn tail(log: &ChildFolder) -> String {
     let streams = [log.stdout(), log.stderr()].map(|path| ending(&path, TAIL_BYTES));
     streams.concat().trim_end().to_owned()
+}
+
+/// The last line that is no frame of a stack trace.
+fn last_message(output: &str) -> &str {
+    let mut lines = output.lines().map(str::trim);
+    let message = lines.rfind(|line| !line.is_empty() && !line.starts_with("at "));
+    message.unwrap_or_default()
 }

@@ -17,6 +17,21 @@ fn verdict(world: &World) -> String {
 }
 
 #[test]
+fn a_failed_check_is_summed_up_by_its_error_and_not_by_a_frame_of_its_stack() {
+    let world = World::for_a_night("checks: [{ name: c, argv: [check] }], repair_rounds: 0");
+    world.program(
+        "bin/check",
+        r"printf 'Error: no such name\n    at it.js:1\n'; false",
+    );
+    world.queue("t", "echo new >new");
+    world.run("once").exits(3);
+    assert_has(
+        &world.run("status").ok().stdout,
+        "code 1: Error: no such name",
+    );
+}
+
+#[test]
 fn a_check_finds_the_revision_as_a_commit_and_nothing_that_was_left_before() {
     let check = "{ pwd; git status --short --ignored; git describe --tags --abbrev=0; git log --format=%s -2 | tail -1; cat src/lib.rs; } >~/seen
         stat -c %y lines >>~/times; mkdir -p target locked/in; echo >>target/uses; touch locked/in/file litter src/.git
