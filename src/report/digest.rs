@@ -1,6 +1,6 @@
 //! The digest: a Markdown summary of what the worker has done since a given time.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -21,10 +21,11 @@ impl Situation<'_> {
     /// Items that need attention come first, since a chat service may truncate the message.
     pub async fn digest(&self, since: Timestamp) -> Result<String> {
         let (config, status) = (self.config(), self.status().await?);
-        let (mut tasks, jobs): (Vec<Run>, Vec<Run>) = self
-            .store()
-            .runs_since(since, MAX_RUNS)
-            .await?
+        let mut runs = self.store().runs_since(since, MAX_RUNS).await?;
+        // Only a task's newest run says how it stands.
+        let mut seen = HashSet::new();
+        runs.retain(|run| run.kind == Kind::Job || seen.insert(run.claim_key.clone()));
+        let (mut tasks, jobs): (Vec<Run>, Vec<Run>) = runs
             .into_iter()
             .rev()
             .partition(|run| run.kind == Kind::Task);

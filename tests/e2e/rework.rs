@@ -13,6 +13,18 @@ fn in_conflict() -> World {
 }
 
 #[test]
+fn the_digest_has_only_the_newest_run_of_a_task() {
+    let world = World::for_a_night(IN_WORKTREES);
+    let id = world.did("t", "summary=First; echo one >>lines");
+    world.script(&id, "summary=Second; echo two >>lines");
+    world.run("task release 1").ok();
+    world.run("once").ok();
+    let digest = world.run("digest").ok().stdout;
+    assert_has(&digest, "Second");
+    assert_lacks(&digest, "First");
+}
+
+#[test]
 fn a_rebase_leaves_the_conflicts_to_the_next_session_which_need_not_stage() {
     let world = in_conflict();
     let resolve = "head -6 lines >~/found; sed -i '1,5c BOTH' lines";
