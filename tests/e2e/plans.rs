@@ -90,7 +90,10 @@ fn no_task_follows_a_plan_and_so_starts_without_its_steps() {
     world
         .run("task add Announce --body 'Blocked by #1' --ready --workplace api")
         .ok();
-    assert_has(&world.run("why 4").ok().stdout, "follow its last step");
+    wait_until("the tracker lists it, and it is skipped", || {
+        let said = world.run("why 4").ok().stdout;
+        said.contains("follow its last step")
+    });
 }
 
 mod both_stores {

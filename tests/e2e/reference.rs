@@ -41,30 +41,34 @@ fn helps(world: &World, name: &str) -> Vec<(String, Vec<String>)> {
         .collect()
 }
 
+/// A command's usage, with its flags in place of `[OPTIONS]`.
+fn synopsis(paragraphs: &[String]) -> String {
+    let section = |heading| {
+        let mut found = paragraphs.iter();
+        found.find_map(|part| part.strip_prefix(heading))
+    };
+    let flag = regex::Regex::new(r"(?m)^ +(?:-\w, )?(--[\w-]+(?: \[?<\S+)?)").unwrap();
+    let flags = flag.captures_iter(section("Options:").unwrap_or_default());
+    let flags: String = flags
+        .filter(|found| &found[1] != "--help")
+        .map(|found| format!(" [{}]", &found[1]))
+        .collect();
+    let usage = section("Usage: agent-worker ").unwrap();
+    usage.replace(" [OPTIONS]", "") + &flags
+}
+
 #[test]
 fn the_page_of_commands_is_the_binarys_help() {
     let mut world = World::empty();
     world.set("COLUMNS", "200");
-    let mut page = format!("# Commands\n\n{GENERATED}\n");
+    let mut page = format!(
+        "# Commands\n\n{GENERATED}\n\n\
+         `agent-worker COMMAND -h` and the man pages explain each flag. Every command takes `--config FILE` and `--identity NAME`.\n"
+    );
     for (name, paragraphs) in helps(&world, "") {
-        let lines = paragraphs[1..]
-            .iter()
-            .filter(|part| name.is_empty() || !part.starts_with("Global options:"));
-        let lines: Vec<&str> = lines
-            .flat_map(|part| part.lines())
-            .map(str::trim_end)
-            .collect();
-        let shown = lines.iter().filter(|line| {
-            !line.contains("-h, --help") && !["Options:", "Arguments:"].contains(line)
-        });
-        let shown = shown.copied().collect::<Vec<_>>().join("\n");
-        if name.is_empty() {
-            page += &format!("\n```text\n{shown}\n```\n");
-        } else if !lines.contains(&"Commands:") {
-            page += &format!(
-                "\n## {name}\n\n{}.\n\n```text\n{shown}\n```\n",
-                paragraphs[0]
-            );
+        let has_commands = paragraphs.iter().any(|part| part.starts_with("Commands:"));
+        if !name.is_empty() && !has_commands {
+            page += &format!("\n`{}`\\\n{}.\n", synopsis(&paragraphs), paragraphs[0]);
         }
     }
     assert_file_is("docs/commands.md", &page);
