@@ -1,5 +1,7 @@
 //! A snapshot of the store and the state folder, shared by the reports.
 
+use std::collections::HashSet;
+
 use anyhow::Result;
 use jiff::Timestamp;
 
@@ -13,6 +15,7 @@ use crate::model::run::{Phase, Run};
 use crate::resources::Resources;
 use crate::store::Store;
 use crate::store::fleet::Member;
+use crate::store::notices::NoticeKind;
 
 pub struct Situation<'a> {
     pub resources: &'a Resources,
@@ -22,6 +25,8 @@ pub struct Situation<'a> {
     /// The open runs that this worker has to settle.
     pub open_runs: Vec<Run>,
     pub others_runs: Vec<Run>,
+    /// The ids of the runs whose last step failed, and is to be tried again.
+    stuck_runs: HashSet<String>,
     pub members: Vec<Member>,
     pub admission: Admission,
     pub jobs: Jobs,
@@ -52,8 +57,14 @@ impl<'a> Situation<'a> {
             .await?
             .into_iter()
             .partition(|run| resources.store.is_to_settle(run));
+        let mut stuck_runs = HashSet::new();
+        for org in &resources.config.orgs {
+            let failures = resources.store.notices_of(NoticeKind::OwedWrite, &org.name);
+            stuck_runs.extend(failures.await?.into_keys());
+        }
         Ok(Self {
             resources,
+            stuck_runs,
             now: Timestamp::now(),
             worker: resources.config.state.lock_holder(),
             open_runs,
@@ -65,11 +76,13 @@ impl<'a> Situation<'a> {
         })
     }
 
-    /// Whether one of the run's own processes is alive, or the worker is inspecting its work.
+    /// Whether one of the run's own processes is alive, or the worker is preparing it or inspecting its work.
     pub fn is_live(&self, run: &Run) -> bool {
-        let is_being_inspected =
-            self.worker.is_some() && run.phase == Phase::Exited && !run.attempts.inspected;
-        is_being_inspected
+        let is_being_prepared = run.phase == Phase::Claimed
+            && !self.stuck_runs.contains(&run.id)
+            && self.admission.refusal(run.want()).is_none();
+        let is_being_inspected = run.phase == Phase::Exited && !run.attempts.inspected;
+        (self.worker.is_some() && (is_being_prepared || is_being_inspected))
             || RunFolder::of(&self.config().state, &run.id)
                 .live_children()
                 .next()

@@ -125,6 +125,21 @@ fn a_setup_a_precheck_or_a_recall_that_hangs_is_shown_and_can_be_cancelled() {
 }
 
 #[test]
+fn a_run_is_shown_while_its_worktree_is_being_made() {
+    let world = World::for_a_night(IN_WORKTREES);
+    world.queue("t", "true");
+    world.program(
+        "bin/git",
+        r#"[[ $* != *"worktree add"* ]] || { touch ~/held; until [[ -e ~/go ]]; do sleep 0.02; done; }
+        exec /usr/bin/git "$@""#,
+    );
+    let worker = world.start_and_hold("once");
+    assert_eq!(world.json("status")["current"]["subject"], "1");
+    world.let_go();
+    worker.finish().ok();
+}
+
+#[test]
 fn a_stop_during_a_precheck_starts_no_job_and_leaves_its_slot_open() {
     let world = World::new();
     world.program(
