@@ -289,7 +289,7 @@ impl<'a> Sender<'_, 'a> {
                 if has_finished && !pull.settled.contains(&exchange.comment.id) {
                     let whose = exchange.comment.heading();
                     (self.tell)(&format!(
-                        "warning: the session gave no answer to the comment of {whose}, which starts no other"
+                        "warning: the session gave no answer to the comment of {whose}, and no further one will"
                     ));
                 }
             }
