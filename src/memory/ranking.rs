@@ -20,11 +20,10 @@ const MAX_TITLE_TERMS: usize = 16;
 const TITLE_WEIGHT: f64 = 3.0;
 
 /// A doc's coverage is the share of the title's terms, or of all the question's terms, that it contains,
-/// weighted by rarity. If any doc exceeds this coverage, the mirror knows the question's topic.
-const KNOWN_SHARE: f64 = 0.4;
-/// This share of all terms is enough for a doc that has [`SEVERAL_TERMS`]. With fewer it is not, since
-/// one or two words of a short question are often found by chance.
-const KNOWN_SHARE_OF_SEVERAL: f64 = 0.25;
+/// weighted by rarity. The mirror knows the question's topic only if a doc exceeds this coverage.
+const KNOWN_SHARE: f64 = 0.25;
+/// One or two words of a short question are often found by chance. So a doc with fewer terms than
+/// this must also cover more than the question's words that no doc has.
 const SEVERAL_TERMS: u32 = 3;
 /// The minimum coverage of a doc when the topic is known.
 const FLOOR_IF_KNOWN: f64 = 0.05;
@@ -129,10 +128,11 @@ fn relevant(index: &Index, terms: &[Term]) -> Result<(Vec<(i64, f64)>, usize)> {
     let covers = |found: &Match, share: f64| {
         found.of_title > share * whole.of_title || found.of_all > share * whole.of_all
     };
+    let unseen = terms.iter().filter(|term| term.docs == 0);
+    let unseen_share = unseen.map(Term::weight).sum::<f64>() / whole.of_all;
     let is_on_topic = |found: &Match| {
-        let has_several = found.terms >= SEVERAL_TERMS;
-        covers(found, KNOWN_SHARE)
-            || (has_several && found.of_all > KNOWN_SHARE_OF_SEVERAL * whole.of_all)
+        let is_no_chance = found.terms >= SEVERAL_TERMS || covers(found, unseen_share);
+        is_no_chance && covers(found, KNOWN_SHARE)
     };
     let is_known = matches.values().any(is_on_topic);
     let (floor, max_items) = if is_known {
