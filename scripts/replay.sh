@@ -62,7 +62,7 @@ work() {
 conclude() {
     local shown flags verdict
     shown=$(agent-worker task show "$task")
-    flags=$(sed -nE 's/^ *Outcome: //p' <<<"$shown" | sed -E 's/succeeded|backfilled|[(), ]+/ /g' | xargs)
+    flags=$(sed -nE 's/^ *Outcome: //p' <<<"$shown" | sed -E 's/succeeded|flagged|backfilled|[(), ]+/ /g' | xargs)
     verdict=$(sed -nE 's/^ *Verdict: //p' <<<"$shown" | sed -E 's/; flagged backfilled$//')
     printf '%s\t%s\n' "${flags:--}" "$verdict"
     agent-worker task reject "$task" >/dev/null
