@@ -65,40 +65,31 @@ impl OrgMemory<'_> {
             let title = rule(pattern.first.kind, &call);
             let earlier = self.proposed(&call).await?;
             let open = earlier.iter().find(|task| task.status != Stage::Done);
-            // A proposal that a person closed is filed again only if the loop has recurred since it was filed.
-            let is_settled = open.is_none()
-                && earlier
-                    .iter()
-                    .any(|task| pattern.last_at < task.created_at + Duration::from_mins(1));
+            let is_settled = open.is_none() && self.has_shown(&earlier, &call, &pattern).await;
             if is_settled || titles.contains(&title) {
                 continue;
             }
-            let (mut task, evidence) = (
-                open.map(|task| task.id.clone()),
-                evidence(&pattern, &call, &scrubber),
-            );
-            match &task {
-                _ if dry_run => {}
-                Some(id) => {
-                    self.tracker()
-                        .set_paragraph(id, EVIDENCE, &evidence)
-                        .await?
+            let mut task = open.map(|task| task.id.clone());
+            if !dry_run {
+                let evidence = evidence(&pattern, &call, &scrubber);
+                match &task {
+                    Some(id) => {
+                        self.tracker()
+                            .set_paragraph(id, EVIDENCE, &evidence)
+                            .await?
+                    }
+                    None => task = Some(self.file(&pattern, &title, &call, &evidence).await?),
                 }
-                None => task = Some(self.file(&pattern, &title, &call, &evidence).await?.into()),
+                let memo = self.last_shown_memo(&call);
+                self.store().save_memo(&memo, &pattern.last_at).await;
             }
-            let (
-                action,
-                WastePattern {
-                    repeats, sessions, ..
-                },
-            ) = (if open.is_some() { "refreshed" } else { "filed" }, &pattern);
             report(Wasted {
                 org: self.org.name.clone(),
                 title: title.clone(),
                 kind: pattern.first.kind,
-                repeats: *repeats,
-                sessions: *sessions,
-                action,
+                repeats: pattern.repeats,
+                sessions: pattern.sessions,
+                action: if open.is_some() { "refreshed" } else { "filed" },
                 task,
             });
             titles.push(title);
@@ -166,6 +157,20 @@ impl OrgMemory<'_> {
         format!("waste {} {}", self.org.name, shortened(call))
     }
 
+    /// The name of the memo with the time of the newest loop in a proposal's evidence.
+    fn last_shown_memo(&self, call: &str) -> String {
+        format!("last shown {}", self.memo(call))
+    }
+
+    /// Whether one of `proposals` was filed or refreshed after the pattern's newest loop.
+    async fn has_shown(&self, proposals: &[Task], call: &str, pattern: &WastePattern) -> bool {
+        let last_shown: Option<Timestamp> = self.store().memo(&self.last_shown_memo(call)).await;
+        let was_in_the_evidence = last_shown.is_some_and(|shown| pattern.last_at <= shown);
+        proposals.iter().any(|task| {
+            was_in_the_evidence || pattern.last_at < task.created_at + Duration::from_mins(1)
+        })
+    }
+
     /// The tasks already proposed for this call, for either kind of loop. The memo finds a task
     /// that was renamed, or is too new for the tracker's search.
     async fn proposed(&self, call: &str) -> Result<Vec<Task>> {
@@ -193,7 +198,7 @@ impl OrgMemory<'_> {
         title: &str,
         call: &str,
         evidence: &str,
-    ) -> Result<String> {
+    ) -> Result<TaskId> {
         let checkout = self.config().repository_of(&pattern.folder);
         let workplace = self
             .config()
@@ -211,7 +216,7 @@ impl OrgMemory<'_> {
         })
         .await?;
         self.store().save_memo(&self.memo(call), &id).await;
-        Ok(id.to_string())
+        Ok(id)
     }
 }
 

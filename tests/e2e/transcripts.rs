@@ -120,6 +120,30 @@ fn reading_on_and_mending_until_it_passes_are_no_loops() {
 }
 
 #[test]
+fn a_closed_proposal_comes_back_only_for_a_loop_that_it_has_not_shown() {
+    let world = World::new();
+    let go_in_circles = |hours_from_now: i64| {
+        let time = jiff::Timestamp::now() + jiff::SignedDuration::from_hours(hours_from_now);
+        let input = json!({ "command": "make test" });
+        let lines: String = (1..=3)
+            .map(|turn| exchange(&world, turn, "Bash", input.clone(), Err("It failed.")))
+            .collect();
+        let timed = lines.replace("\"cwd\":", &format!("\"timestamp\":\"{time}\",\"cwd\":"));
+        leave_transcript(&world, timed);
+    };
+    go_in_circles(0);
+    assert_eq!(world.json("waste")[0]["action"], "filed");
+    go_in_circles(1);
+    assert_eq!(world.json("waste")[0]["action"], "refreshed");
+
+    world.run("task done 1").ok();
+    assert_eq!(world.json("waste"), json!([]));
+
+    go_in_circles(2);
+    assert_eq!(world.json("waste")[0]["action"], "filed");
+}
+
+#[test]
 fn a_drafts_title_is_what_the_person_asked() {
     let world = World::new();
     let text = |text: &str| json!({ "type": "text", "text": text });
