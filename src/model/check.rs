@@ -254,8 +254,12 @@ pub enum Trial {
     Again,
     /// On the files from before the task.
     Before,
+    /// `Before` again, after it failed.
+    BeforeAgain,
     /// On the files from before the task, plus the change's tests.
     Proof,
+    /// `Proof` again, after a test failed there that passes on the start.
+    ProofAgain,
     /// On the revision, with the tests from before the task.
     OldTests,
     /// `OldTests` again, after it failed.
@@ -263,12 +267,24 @@ pub enum Trial {
 }
 
 impl Trial {
+    /// The trial whose failure this one tries again.
+    pub fn repeats(self) -> Option<Self> {
+        match self {
+            Self::BeforeAgain => Some(Self::Before),
+            Self::ProofAgain => Some(Self::Proof),
+            Self::OldTestsAgain => Some(Self::OldTests),
+            Self::Again | Self::Before | Self::Proof | Self::OldTests => None,
+        }
+    }
+
     /// Describes the trial, in words that follow a check's name.
     pub fn worded(self) -> &'static str {
         match self {
             Self::Again => "run again",
             Self::Before => "on the task's start",
+            Self::BeforeAgain => "on the start once more",
             Self::Proof => "with only the change's test files",
+            Self::ProofAgain => "with only those once more",
             Self::OldTests => "with the test files as they were",
             Self::OldTestsAgain => "with those once more",
         }

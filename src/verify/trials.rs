@@ -251,21 +251,23 @@ impl CheckRunner<'_> {
         while let Some(trial) = evidence.next_trial(check) {
             let tree = match trial {
                 Trial::Again => result.clone(),
-                Trial::Before => start.clone(),
-                Trial::Proof => checkout.edited_tree(start, &split.new_tests).await?,
+                Trial::Before | Trial::BeforeAgain => start.clone(),
+                Trial::Proof | Trial::ProofAgain => {
+                    checkout.edited_tree(start, &split.new_tests).await?
+                }
                 Trial::OldTests | Trial::OldTestsAgain => {
                     checkout.edited_tree(result, &split.old_tests).await?
                 }
             };
             let cached = self.pass(&tree, index)?.get();
             is_start_recalled |= cached.is_some() && tree == *start;
-            let outcome = match (cached, trial) {
+            let outcome = match (cached, trial.repeats()) {
                 (Some(outcome), _) => outcome,
-                (None, Trial::OldTestsAgain) => {
-                    let first = &evidence.trials[&Trial::OldTests];
+                (None, Some(repeated)) => {
+                    let first = &evidence.trials[&repeated];
                     self.run_again(trial, &tree, trees, index, first).await?
                 }
-                (None, _) => self.run_trial(trial, &tree, trees, index).await?,
+                (None, None) => self.run_trial(trial, &tree, trees, index).await?,
             };
             evidence.trials.insert(trial, outcome);
         }
@@ -314,8 +316,9 @@ impl CheckRunner<'_> {
             return Ok(failure);
         }
         kill_point::pass();
-        // The check may have failed because it needs what the earlier checks build.
-        if matches!(trial, Trial::Again | Trial::OldTestsAgain) {
+        // The check may need what the earlier checks build. These two trials save that time, since they are
+        // repeated whenever they fail.
+        if !matches!(trial, Trial::Before | Trial::OldTests) {
             for earlier in &checks[..index] {
                 self.check(earlier, &log).await?;
             }

@@ -68,22 +68,58 @@ fn a_check_that_passes_when_it_is_run_again_is_flaky_and_costs_no_repair() {
     assert_has(&verdict(&world), "tests passed; flaky: it failed at first");
 }
 
+/// A check with the tests `a` and `b`. Each line of `luck` names those that fail in one run.
+const BY_LUCK: &str = r#"failing=$(sed -n 1p ~/luck); sed -i 1d ~/luck; echo 'running 2 tests'
+    for test in a b; do [[ $failing == *$test* ]] && echo "test $test ... FAILED" || echo "test $test ... ok"; done
+    [[ -z $failing ]]"#;
+
 #[test]
 fn a_check_is_run_again_for_as_long_as_no_test_has_failed_every_time() {
-    // Each line of `luck` names the tests that fail in one run.
-    let check = r#"failing=$(sed -n 1p ~/luck); sed -i 1d ~/luck; echo 'running 2 tests'
-        for test in a b; do [[ $failing == *$test* ]] && echo "test $test ... FAILED" || echo "test $test ... ok"; done
-        [[ -z $failing ]]"#;
     for (luck, flags) in [
         ("a\nb\nab\n", json!([])),
         ("a\nab\n", json!(["check_failed"])),
         ("a\nb\na\nb\na\n", json!(["check_failed"])),
     ] {
-        let world = world("repair_rounds: 0", check);
+        let world = world("repair_rounds: 0", BY_LUCK);
         world.write("luck", luck);
         world.did("t", "touch new");
         assert_eq!(world.only_run()["flags"], flags, "{luck}");
     }
+}
+
+#[test]
+fn an_old_test_that_fails_by_chance_without_the_change_proves_nothing() {
+    let only_code = "touch new";
+    // This one is run on the revision, with the old tests, on the start, and with the new tests alone.
+    let with_a_test = "touch new; mkdir tests; echo true >tests/b";
+    for (work, luck, proof) in [
+        (only_code, "\na\n", ""),
+        (only_code, "\nab\nb\n", "b fails without the change"),
+        (only_code, "\nb\nab\n", "b fails without the change"),
+        (only_code, "a\n\nab\nab\n", "b fails without the change"),
+        (with_a_test, "\n\n\na\n", ""),
+        (with_a_test, "\n\n\nab\nb\n", "b fails without the change"),
+    ] {
+        let world = world("", BY_LUCK);
+        world.write("luck", luck);
+        world.did("t", work);
+        let verdict = verdict(&world);
+        let mut phrases = verdict.split("; ");
+        let claim = phrases.find(|phrase| phrase.ends_with(" the change"));
+        assert_eq!(claim.unwrap_or_default(), proof, "{luck:?}: {verdict}");
+    }
+}
+
+#[test]
+fn a_check_that_needs_an_earlier_ones_build_has_it_in_its_trials() {
+    let build = "{ name: build, argv: [touch, built] }";
+    let tests = "{ name: tests, argv: [test, -e, built], tests: [tests/] }";
+    let world = World::for_a_night(&format!("{IN_WORKTREES}, checks: [{build}, {tests}]"));
+    world.did("t", "touch new; mkdir tests; echo true >tests/new");
+    assert_has(
+        &verdict(&world),
+        "the new test passes without the change too",
+    );
 }
 
 #[test]

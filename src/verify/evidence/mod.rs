@@ -65,12 +65,13 @@ impl CheckOutcome {
         }
     }
 
+    fn tests_with(&self, status: TestStatus) -> impl Iterator<Item = &Test> {
+        let reports = self.report.iter();
+        reports.flat_map(move |report| report.with_status(status))
+    }
+
     fn failing(&self) -> Vec<String> {
-        let failed = self
-            .report
-            .iter()
-            .flat_map(|report| report.with_status(TestStatus::Failed));
-        failed
+        self.tests_with(TestStatus::Failed)
             .take(MAX_NAMED)
             .map(|test| test.name.clone())
             .collect()
@@ -121,9 +122,17 @@ impl CheckEvidence {
         outcome.has_passed() && (outcome.report.is_some() || !check.tests.is_empty())
     }
 
+    /// The outcome that counts for a trial: that of its repeat, if it had one.
+    fn last_of(&self, trial: Trial) -> Option<&CheckOutcome> {
+        let mut trials = self.trials.iter();
+        let repeat = trials.find(|(other, _)| other.repeats() == Some(trial));
+        repeat
+            .map(|(_, outcome)| outcome)
+            .or(self.trials.get(&trial))
+    }
+
     fn with_old_tests(&self) -> Option<&CheckOutcome> {
-        let again = self.trials.get(&Trial::OldTestsAgain);
-        again.or(self.trials.get(&Trial::OldTests))
+        self.last_of(Trial::OldTests)
     }
 
     fn on_the_start(&self) -> Option<&CheckOutcome> {
@@ -132,19 +141,34 @@ impl CheckEvidence {
             .as_ref()
             .is_some_and(|changes| !changes.touches_code);
         let same_tree = self.with_old_tests().filter(|_| has_only_tests);
-        self.trials.get(&Trial::Before).or(same_tree)
+        self.last_of(Trial::Before).or(same_tree)
     }
 
-    fn with_new_tests_alone(&self) -> Option<&CheckOutcome> {
+    /// The trial that runs the revision's tests on the start's code. `None` if the change has no code.
+    fn trial_without_the_code(&self) -> Option<Trial> {
         let changes = self
             .changes
             .as_ref()
             .filter(|changes| changes.touches_code)?;
         if changes.touches_tests() {
-            self.trials.get(&Trial::Proof)
+            Some(Trial::Proof)
         } else {
-            self.on_the_start()
+            Some(Trial::Before)
         }
+    }
+
+    fn with_new_tests_alone(&self) -> Option<&CheckOutcome> {
+        self.last_of(self.trial_without_the_code()?)
+    }
+
+    /// The tests that prove nothing, since they have once passed without the change or failed with it.
+    fn unreliable_tests(&self) -> impl Iterator<Item = &Test> {
+        let trial = self.trial_without_the_code();
+        let first_without = trial.and_then(|trial| self.trials.get(&trial));
+        let passed_without = first_without
+            .into_iter()
+            .flat_map(|outcome| outcome.tests_with(TestStatus::Passed));
+        passed_without.chain(self.first.tests_with(TestStatus::Failed))
     }
 
     fn reports(&self) -> Reports<'_> {
@@ -175,7 +199,9 @@ impl CheckEvidence {
             Trial::OldTests,
             Trial::OldTestsAgain,
             Trial::Before,
+            Trial::BeforeAgain,
             Trial::Proof,
+            Trial::ProofAgain,
         ];
         let is_due =
             |trial: &Trial| !self.trials.contains_key(trial) && self.is_wanted(*trial, check);
@@ -213,10 +239,15 @@ impl CheckEvidence {
                     || self.touches_the_runner
                     || has_failed(Trial::Proof)
             }
+            Trial::BeforeAgain => has_failed(Trial::Before),
             Trial::Proof => changes.is_some_and(|changes| {
                 let may_prove = changes.writes_a_test || self.reports().has_new_tests();
                 changes.touches_code && changes.touches_tests() && may_prove
             }),
+            // A new test is meant to fail there, so repeating that would cost most tasks a further run.
+            Trial::ProofAgain => {
+                has_failed(Trial::Proof) && self.reports().do_new_tests_fail_an_old_one()
+            }
         }
     }
 
@@ -317,8 +348,9 @@ impl CheckEvidence {
                 result.proof = has_a_new_test.then_some(Proof::Vacuous);
             }
             Judgement::Failed if reports.revision.is_some() => {
-                (tests.fixed, tests.fixed_count) =
-                    first_names(reports.fixed(has_start_passed, &changes.sources));
+                let fixed = reports.fixed(has_start_passed, &changes.sources);
+                let fixed = names::without(fixed, self.unreliable_tests());
+                (tests.fixed, tests.fixed_count) = first_names(fixed);
                 result.proof = (tests.fixed_count > 0).then_some(Proof::Proven);
             }
             Judgement::Failed => result.proof = has_start_passed.then_some(Proof::Proven),

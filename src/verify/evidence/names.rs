@@ -91,6 +91,12 @@ impl<'a> Reports<'a> {
         )
     }
 
+    /// Whether a test that passes on the start fails there once the change's tests are added.
+    pub fn do_new_tests_fail_an_old_one(&self) -> bool {
+        let failing = having(self.new_tests_alone, TestStatus::Failed);
+        !among(failing, having(self.start, TestStatus::Passed)).is_empty()
+    }
+
     /// The tests that fail without the change and pass with it.
     pub fn fixed(&self, has_start_passed: bool, sources: &Sources) -> Vec<&'a Test> {
         let passed = || having(self.revision, TestStatus::Passed);

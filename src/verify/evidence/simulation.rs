@@ -169,8 +169,8 @@ pub fn judge_a_change(random: &mut Rng, omitted: Option<Trial>) -> Judged {
         let outcome = match trial {
             Trial::Again => run(&code, &suite, false),
             _ if Some(trial) == omitted => run(&code, &suite, false),
-            Trial::Before => run(&old_code, &old_suite, false),
-            Trial::Proof => run(&old_code, &suite, false),
+            Trial::Before | Trial::BeforeAgain => run(&old_code, &old_suite, false),
+            Trial::Proof | Trial::ProofAgain => run(&old_code, &suite, false),
             Trial::OldTests => run(&code, &old_suite, random.usize(..10) == 0),
             Trial::OldTestsAgain => run(&code, &old_suite, false),
         };
