@@ -16,6 +16,7 @@ mod description;
 mod forecast;
 mod plan;
 mod pull_request;
+mod target;
 mod update;
 
 use anyhow::{Context, Result, bail, ensure};
