@@ -282,11 +282,11 @@ impl Trial {
         match self {
             Self::Again => "run again",
             Self::Before => "on the task's start",
-            Self::BeforeAgain => "on the start once more",
+            Self::BeforeAgain => "again on the task's start",
             Self::Proof => "with only the change's test files",
-            Self::ProofAgain => "with only those once more",
+            Self::ProofAgain => "again with only the change's test files",
             Self::OldTests => "with the test files as they were",
-            Self::OldTestsAgain => "with those once more",
+            Self::OldTestsAgain => "again with the test files as they were",
         }
     }
 }
