@@ -247,7 +247,6 @@ impl CheckRunner<'_> {
             evidence.touches_the_runner = classifier.may_touch_the_runner(&edits);
         }
 
-        let mut is_start_recalled = false;
         while let Some(trial) = evidence.next_trial(check) {
             let tree = match trial {
                 Trial::Again => result.clone(),
@@ -259,27 +258,22 @@ impl CheckRunner<'_> {
                     checkout.edited_tree(result, &split.old_tests).await?
                 }
             };
-            let cached = self.pass(&tree, index)?.get();
-            is_start_recalled |= cached.is_some() && tree == *start;
-            let outcome = match (cached, trial.repeats()) {
-                (Some(outcome), _) => outcome,
-                (None, Some(repeated)) => {
+            if let Some(cached) = self.pass(&tree, index)?.get() {
+                evidence.trials.insert(trial, cached);
+                // Tests may skip themselves because the machine has lost a dependency since the cached
+                // pass. So only a fresh run can show that the change has dropped them.
+                if !evidence.has_dropped_tests() {
+                    continue;
+                }
+            }
+            let outcome = match trial.repeats() {
+                Some(repeated) => {
                     let first = &evidence.trials[&repeated];
                     self.run_again(trial, &tree, trees, index, first).await?
                 }
-                (None, None) => self.run_trial(trial, &tree, trees, index).await?,
+                None => self.run_trial(trial, &tree, trees, index).await?,
             };
             evidence.trials.insert(trial, outcome);
-        }
-        // Tests may skip themselves because the machine has lost a dependency since the cached
-        // pass. So run the start again before reporting tests as dropped.
-        let dropped = evidence
-            .conclude("")
-            .tests
-            .map_or(0, |tests| tests.dropped_count);
-        if is_start_recalled && dropped > 0 {
-            let outcome = self.run_trial(Trial::Before, start, trees, index).await?;
-            evidence.trials.insert(Trial::Before, outcome);
         }
         Ok(())
     }

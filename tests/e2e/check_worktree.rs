@@ -68,10 +68,14 @@ fn a_check_that_passes_when_it_is_run_again_is_flaky_and_costs_no_repair() {
     assert_has(&verdict(&world), "tests passed; flaky: it failed at first");
 }
 
-/// A check with the tests `a` and `b`. Each line of `luck` names those that fail in one run.
-const BY_LUCK: &str = r#"failing=$(sed -n 1p ~/luck); sed -i 1d ~/luck; echo 'running 2 tests'
-    for test in a b; do [[ $failing == *$test* ]] && echo "test $test ... FAILED" || echo "test $test ... ok"; done
-    [[ -z $failing ]]"#;
+/// A check with the tests `a` and `b`. Each line of `luck` names those that fail in one run, and in capitals those
+/// that skip themselves.
+const BY_LUCK: &str = r#"luck=$(sed -n 1p ~/luck); sed -i 1d ~/luck; echo 'running 2 tests'
+    for test in a b; do
+        case $luck in *$test*) result=FAILED ;; *${test^}*) result=ignored ;; *) result=ok ;; esac
+        echo "test $test ... $result"
+    done
+    [[ $luck != *[ab]* ]]"#;
 
 #[test]
 fn a_check_is_run_again_for_as_long_as_no_test_has_failed_every_time() {
@@ -107,6 +111,27 @@ fn an_old_test_that_fails_by_chance_without_the_change_proves_nothing() {
         let mut phrases = verdict.split("; ");
         let claim = phrases.find(|phrase| phrase.ends_with(" the change"));
         assert_eq!(claim.unwrap_or_default(), proof, "{luck:?}: {verdict}");
+    }
+}
+
+#[test]
+fn a_test_that_now_skips_itself_on_a_remembered_start_too_was_not_dropped() {
+    let only_code = "touch new";
+    let only_a_test = "mkdir tests; echo true >tests/c";
+    let dropped = "tests passed, but 1 that ran before no longer does: b";
+    for (work, luck, expected) in [
+        (only_code, "B\n\n", dropped),
+        (only_code, "B\nB\n", "1 test passed"),
+        (only_code, "B\naB\nB\n", "1 test passed"),
+        (only_a_test, "B\nB\n", "1 test passed"),
+    ] {
+        let world = world("", BY_LUCK);
+        world.write("luck", "");
+        world.did("first", "touch first");
+        world.run("task reject 1").ok();
+        world.write("luck", luck);
+        world.did("second", work);
+        assert_eq!(verdict(&world), expected, "{luck:?}");
     }
 }
 

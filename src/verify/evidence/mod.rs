@@ -5,7 +5,7 @@ mod names;
 
 use std::collections::BTreeMap;
 
-use self::names::Reports;
+use self::names::{Reports, having};
 use super::report::{Test, TestReport, TestStatus};
 use super::test_files::TestChanges;
 use crate::model::check::{CheckResult, Judgement, Proof, TestCounts, Trial};
@@ -65,13 +65,8 @@ impl CheckOutcome {
         }
     }
 
-    fn tests_with(&self, status: TestStatus) -> impl Iterator<Item = &Test> {
-        let reports = self.report.iter();
-        reports.flat_map(move |report| report.with_status(status))
-    }
-
     fn failing(&self) -> Vec<String> {
-        self.tests_with(TestStatus::Failed)
+        having(self.report.as_ref(), TestStatus::Failed)
             .take(MAX_NAMED)
             .map(|test| test.name.clone())
             .collect()
@@ -165,10 +160,10 @@ impl CheckEvidence {
     fn unreliable_tests(&self) -> impl Iterator<Item = &Test> {
         let trial = self.trial_without_the_code();
         let first_without = trial.and_then(|trial| self.trials.get(&trial));
-        let passed_without = first_without
-            .into_iter()
-            .flat_map(|outcome| outcome.tests_with(TestStatus::Passed));
-        passed_without.chain(self.first.tests_with(TestStatus::Failed))
+        let report_without = first_without.and_then(|outcome| outcome.report.as_ref());
+        let passed_without = having(report_without, TestStatus::Passed);
+        let failed_with = having(self.first.report.as_ref(), TestStatus::Failed);
+        passed_without.chain(failed_with)
     }
 
     fn reports(&self) -> Reports<'_> {
@@ -206,6 +201,11 @@ impl CheckEvidence {
         let is_due =
             |trial: &Trial| !self.trials.contains_key(trial) && self.is_wanted(*trial, check);
         order.into_iter().find(is_due)
+    }
+
+    pub fn has_dropped_tests(&self) -> bool {
+        let tests = self.conclude("").tests;
+        tests.is_some_and(|tests| tests.dropped_count > 0)
     }
 
     /// Records that the worker cannot run the remaining trials. A passing check then stays in doubt.

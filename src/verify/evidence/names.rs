@@ -25,7 +25,7 @@ fn ran(report: Option<&TestReport>) -> impl Iterator<Item = &Test> {
     report.into_iter().flat_map(TestReport::that_ran)
 }
 
-fn having(report: Option<&TestReport>, status: TestStatus) -> impl Iterator<Item = &Test> {
+pub fn having(report: Option<&TestReport>, status: TestStatus) -> impl Iterator<Item = &Test> {
     all(report).filter(move |test| test.status == status)
 }
 
